@@ -89,7 +89,7 @@ fn next_lists_times_strictly_after_an_instant() {
         home.ok("next job.toml --from 2027-03-13T07:30:00Z -n 2"),
         "2027-03-14T07:00:00Z\n2027-03-15T06:30:00Z\n"
     );
-    home.write("job.toml", "prompt = 'p'\nevery = '5h'\nactive_hours = '08:00-22:00'");
+    home.write("job.toml", "prompt = 'p'\nevery = '5h'\ntimezone = 'UTC'\nactive_hours = '08:00-22:00'");
     let times = json!(["2027-01-04T19:00:00Z", "2027-01-05T08:00:00Z", "2027-01-05T10:00:00Z"]);
     assert_eq!(home.json("next job.toml --from 2027-01-04T14:00:00Z -n 3"), times);
 }

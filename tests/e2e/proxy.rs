@@ -231,12 +231,7 @@ fn with_no_daemon_a_dead_runs_reservation_holds_nobody_up() {
 fn eight_routines_racing_for_one_budget_never_pass_it_however_the_daemon_is_killed() {
     const BUDGET: u64 = 150_000;
     let (mut home, provider) = (Home::new(), Provider::start([Step::Tool("read_file", json!({ "path": "r0.toml" }))]));
-    // In a zone where it is near noon, so that no midnight comes.
-    let zone = format!("Etc/GMT{:+}", i64::from(jiff::tz::TimeZone::UTC.to_datetime(now()).hour()) - 12);
-    home.write(
-        "../home/config.toml",
-        format!("max_concurrent = 8\ntimezone = '{zone}'\nbudget.tokens_per_day = {BUDGET}"),
-    );
+    home.write("../home/config.toml", format!("max_concurrent = 8\nbudget.tokens_per_day = {BUDGET}"));
     home.start();
     for number in 0..8 {
         let agent =
@@ -263,8 +258,4 @@ fn eight_routines_racing_for_one_budget_never_pass_it_however_the_daemon_is_kill
     let booked: u64 = rows.as_array().unwrap().iter().map(|row| row["tokens"].as_u64().unwrap()).sum();
     assert!(provider.billed() <= booked && booked <= BUDGET, "billed {}, booked {booked}", provider.billed());
     assert!(booked > BUDGET * 9 / 10 && rows.as_array().unwrap().len() >= 4, "{rows}");
-}
-
-fn now() -> jiff::Timestamp {
-    std::time::SystemTime::now().try_into().unwrap()
 }

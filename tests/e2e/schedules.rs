@@ -2,15 +2,10 @@ use jiff::{SignedDuration, Timestamp};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Home, agent, assert_has, signal, text, until};
+use crate::harness::{Home, now, agent, assert_has, signal, text, until};
 
 fn instant(value: &Value) -> Timestamp {
     text(value).parse().unwrap()
-}
-
-#[expect(clippy::disallowed_methods, reason = "these tests run on the real clock")]
-fn now() -> Timestamp {
-    Timestamp::now()
 }
 
 /// The rows of an `every = "1s"` routine cover its grid with no gap and no overlap.
@@ -144,7 +139,8 @@ fn outside_its_hours_a_routine_waits_unless_it_is_started_by_hand() {
     let home = Home::started();
     let hour = |ahead| (now() + SignedDuration::from_hours(ahead)).strftime("%H:00").to_string();
     let opening = hour(3);
-    home.add("job", &format!("every = '1s'\nactive_hours = '{opening}-{}'\nshell = 'echo x >> ran'", hour(5)));
+    let hours = format!("timezone = 'UTC'\nactive_hours = '{opening}-{}'", hour(5));
+    home.add("job", &format!("every = '1s'\n{hours}\nshell = 'echo x >> ran'"));
     home.await_run("job", "inactive_hours");
     assert_has(text(&home.status("job")["next_at"]), &format!("T{opening}:00Z"));
     assert_eq!(home.read("ran"), "");

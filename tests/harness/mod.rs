@@ -7,14 +7,28 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
 const TOOLS: &str = "sh cat cp sleep setsid head tail tr cut df wc yes env touch rm ls grep mkdir date git sed";
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Every process of a test is in this zone. It is about noon there, so no test meets the turn of a day, a week or a month.
+/// It is never UTC, so a test that takes UTC for granted fails at any hour.
+pub static ZONE: LazyLock<String> = LazyLock::new(|| match TimeZone::UTC.to_datetime(now()).hour() - 12 {
+    0 => "Etc/GMT+1".to_owned(),
+    behind => format!("Etc/GMT{behind:+}"),
+});
+
+pub fn now() -> Timestamp {
+    SystemTime::now().try_into().unwrap()
+}
 
 /// Polls until `probe` has an answer.
 #[track_caller]
@@ -133,7 +147,7 @@ impl Home {
 
     pub fn command(&self, program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = Command::new(self.path(&format!("../bin/{program}")));
-        command.args(args).current_dir(self.path("")).stdin(Stdio::null()).env_clear().env("TZ", "UTC");
+        command.args(args).current_dir(self.path("")).stdin(Stdio::null()).env_clear().env("TZ", &*ZONE);
         command
             .env("PATH", self.path("../bin"))
             .env("HOME", self.path("../user"))

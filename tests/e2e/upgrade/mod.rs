@@ -1,6 +1,7 @@
 //! A database of each format from 7 on, with what its version said of it. Neither file ever changes.
 
 mod keep;
+mod moments;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -81,12 +82,14 @@ fn each_kept_database_opens_whole_and_its_open_runs_go_on() {
         let (file, root) = (home.path("../home/loopd.db"), home.path("../").display().to_string());
         fs::write(&file, fs::read(&original).unwrap()).unwrap();
         move_root(&file, ROOT, &root);
+        let age = moments::bring_forward(&file);
         let before = counts(&file);
         configure(&home, &github);
         home.start();
 
         let said = fs::read_to_string(original.with_extension("json")).unwrap().replace(ROOT, &root);
-        for (args, old) in serde_json::from_str::<BTreeMap<String, Value>>(&said).unwrap() {
+        for (args, mut old) in serde_json::from_str::<BTreeMap<String, Value>>(&said).unwrap() {
+            moments::move_in(&mut old, age);
             assert_within(&old, &home.json(&args), &args);
         }
         let after = counts(&file);
