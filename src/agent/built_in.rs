@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use super::{Decoder, Event, Invocation, Setting, Summary, read_lines};
@@ -24,6 +24,15 @@ pub struct Options {
     pub max_tokens: Option<u64>,
     #[arg(long)]
     pub no_tools: bool,
+    /// For a server or a deployment whose model's name does not tell.
+    #[arg(long)]
+    pub api: Option<OpenAiApi>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum OpenAiApi {
+    Chat,
+    Responses,
 }
 
 impl Options {
@@ -31,7 +40,10 @@ impl Options {
         Self::try_parse_from(&profile.args).map_err(|error| {
             let error = error.to_string();
             let cause = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-            Flaw::new(format!("`args`: {cause}"), "a built-in agent takes \"--no-tools\", and \"--max-tokens=N\"")
+            Flaw::new(
+                format!("`args`: {cause}"),
+                "a built-in agent takes --no-tools, --max-tokens=N, and --api=chat or --api=responses",
+            )
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{exceeded, grant, unpriced, used_up};
+use super::{exceeded, grant, priced_ask, priced_call, used_up};
 use crate::model::limit::{Ask, Gauge, Grant, Limit, Refusal, Scope, Unit, Window};
 use crate::model::tokens::Call;
 
@@ -71,11 +71,16 @@ impl Purse {
         self.allowance.iter().map(gauge).collect()
     }
 
+    fn limits(&self) -> Vec<Limit> {
+        self.allowance.iter().map(|gauge| gauge.limit).collect()
+    }
+
     pub fn admit(&self) -> Option<Gauge> {
         used_up(&self.gauges())
     }
 
     pub fn reserve(&mut self, ask: &Ask) -> Grant {
+        let ask = &priced_ask(&self.limits(), ask);
         let grant = grant(&self.gauges(), ask);
         if let Grant::Go(cap) = grant {
             self.reserved.insert(ask.id.clone(), ask.at_worst(cap));
@@ -84,17 +89,17 @@ impl Purse {
     }
 
     pub fn book(&mut self, calls: &[Call]) -> Option<Refusal> {
-        for call in calls {
+        let limits = self.limits();
+        for call in calls.iter().map(|call| priced_call(&limits, call)) {
             if self.reserved.remove(&call.id).is_some() && call.is_nothing() {
                 continue;
             }
             match *self.places.entry(call.id.clone()).or_insert(self.booked.len()) {
-                place if place < self.booked.len() => self.booked[place] = call.clone(),
-                _ => self.booked.push(call.clone()),
+                place if place < self.booked.len() => self.booked[place] = call,
+                _ => self.booked.push(call),
             }
         }
-        let gauges = self.gauges();
-        unpriced(&gauges, calls).or(exceeded(&gauges).map(Refusal::Spent))
+        exceeded(&self.gauges()).map(Refusal::Spent)
     }
 
     pub fn latest(&self, count: usize) -> Vec<Call> {

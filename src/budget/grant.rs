@@ -1,15 +1,12 @@
 //! Whether a call may go out, and with what cap on its output.
 
 use crate::model::limit::{Amount, Ask, Gauge, Grant, Refusal, Unit};
-use crate::model::tokens::Call;
 
 /// With less room than this for its answer, a call is not worth its input.
 pub const LEAST_OUTPUT: u64 = 1024;
 
+/// Under a limit in dollars, `ask` must have a price: see [`super::priced_ask`].
 pub fn grant(gauges: &[Gauge], ask: &Ask) -> Grant {
-    if let Some(refusal) = unpriced(gauges, &[ask.at_worst(ask.output)]) {
-        return Grant::Refused(refusal);
-    }
     let least = ask.output.min(LEAST_OUTPUT);
     let too_small = gauges.iter().filter(|gauge| needs(ask, least, gauge).count() > gauge.left());
     if let Some(gauge) = too_small.max_by_key(|gauge| gauge.limit.window) {
@@ -36,13 +33,6 @@ fn needs(ask: &Ask, cap: u64, gauge: &Gauge) -> Amount {
         Unit::Tokens => Amount::Tokens(worst.usage.budget_tokens()),
         Unit::Usd => Amount::Usd(worst.usd.unwrap_or_default()),
     }
-}
-
-/// A limit in dollars that one of `calls` would slip past, having no price.
-pub fn unpriced(gauges: &[Gauge], calls: &[Call]) -> Option<Refusal> {
-    let limit = gauges.iter().find(|gauge| gauge.limit.unit == Unit::Usd)?.limit;
-    let call = calls.iter().find(|call| call.usd.is_none() && !call.usage.is_nothing())?;
-    Some(Refusal::Unpriced(limit, call.model.clone()))
 }
 
 #[cfg(test)]
@@ -87,8 +77,5 @@ mod tests {
         let gauges = [gauge(Unit::Tokens, 9000, 0), gauge(Unit::Usd, 3750 + 30_000, 0)];
         assert_eq!(grant(&gauges, &ask(1000, 8000)), Grant::Go(2000));
         assert_eq!(grant(&gauges[..1], &Ask { answers: 4, ..ask(1000, 8000) }), Grant::Go(2000));
-        let unpriced = Ask { price: None, ..ask(1000, 8000) };
-        assert_eq!(grant(&gauges, &unpriced), Grant::Refused(Refusal::Unpriced(gauges[1].limit, "m".to_owned())));
-        assert_eq!(grant(&gauges[..1], &unpriced), Grant::Go(8000));
     }
 }

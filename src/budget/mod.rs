@@ -2,6 +2,7 @@
 
 #[cfg(feature = "temporal")]
 pub mod allowance;
+mod assumed;
 mod grant;
 
 use std::ops::RangeInclusive;
@@ -9,7 +10,8 @@ use std::ops::RangeInclusive;
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-pub use self::grant::{grant, unpriced};
+pub use self::assumed::{priced_ask, priced_call};
+pub use self::grant::grant;
 use crate::model::config::Config;
 use crate::model::fan::Part;
 use crate::model::limit::{Amount, Budget, Gauge, Limit, Scope, Unit, Window};

@@ -5,15 +5,18 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::tools::{Tool, ToolCall};
-use super::{Dialect, SYSTEM, Turn};
+use super::{Dialect, End, SYSTEM, Turn};
 use crate::agent::built_in::Brief;
 use crate::meter::Api;
 
 const MAX_TOKENS: u64 = 8192;
 
-/// Each block as it began, with the parts of its fields that have come since.
 #[derive(Default)]
-pub struct Reply(BTreeMap<u64, (Value, BTreeMap<String, String>)>);
+pub struct Reply {
+    /// Each as it began, with the parts of its fields that have come since.
+    blocks: BTreeMap<u64, (Value, BTreeMap<String, String>)>,
+    end: Option<End>,
+}
 
 impl Dialect for Reply {
     const API: Api = Api::Messages;
@@ -36,12 +39,13 @@ impl Dialect for Reply {
 
     fn take(&mut self, event: &Value) {
         let index = event["index"].as_u64().unwrap_or(0);
+        self.end = End::of(&event["delta"]["stop_reason"]).or(End::of(&event["stop_reason"])).or(self.end.take());
         match event["type"].as_str() {
             Some("content_block_start") => {
-                drop(self.0.insert(index, (event["content_block"].clone(), BTreeMap::new())))
+                drop(self.blocks.insert(index, (event["content_block"].clone(), BTreeMap::new())))
             }
             Some("content_block_delta") => {
-                let Some((_, parts)) = self.0.get_mut(&index) else { return };
+                let Some((_, parts)) = self.blocks.get_mut(&index) else { return };
                 for (field, part) in
                     event["delta"].as_object().into_iter().flatten().filter(|(field, _)| *field != "type")
                 {
@@ -50,7 +54,7 @@ impl Dialect for Reply {
             }
             Some("message") => {
                 let blocks = event["content"].as_array().into_iter().flatten();
-                self.0 = (0..).zip(blocks.map(|block| (block.clone(), BTreeMap::new()))).collect();
+                self.blocks = (0..).zip(blocks.map(|block| (block.clone(), BTreeMap::new()))).collect();
             }
             _ => {}
         }
@@ -58,7 +62,7 @@ impl Dialect for Reply {
 
     fn into_turn(self) -> Turn {
         let (mut content, mut text, mut calls) = (Vec::new(), String::new(), Vec::new());
-        for (mut block, parts) in self.0.into_values().filter(|(block, _)| block.is_object()) {
+        for (mut block, parts) in self.blocks.into_values().filter(|(block, _)| block.is_object()) {
             for (field, part) in parts {
                 match &*field {
                     // Input that the cap cut off stays empty, which the tool then reports.
@@ -77,7 +81,8 @@ impl Dialect for Reply {
             }
             content.push(block);
         }
-        Turn { message: json!({ "role": "assistant", "content": content }), text, calls }
+        let messages = vec![json!({ "role": "assistant", "content": content })];
+        Turn { messages, text, calls, end: self.end.unwrap_or_default() }
     }
 
     fn results(outputs: Vec<(String, String)>) -> Vec<Value> {
@@ -108,7 +113,10 @@ mod tests {
         }
         let turn = reply.into_turn();
         let call = json!({ "type": "tool_use", "id": "t", "name": "bash", "input": { "command": "ls" } });
-        assert_eq!(turn.message["content"], json!([{ "type": "thinking", "thinking": "", "signature": "sig" }, call]));
+        assert_eq!(
+            turn.messages[0]["content"],
+            json!([{ "type": "thinking", "thinking": "", "signature": "sig" }, call])
+        );
         assert_eq!((&*turn.text, &turn.calls[0].input), ("", &call["input"]));
     }
 }

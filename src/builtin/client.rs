@@ -130,13 +130,13 @@ impl<'a> Client<'a> {
     }
 
     fn count(&mut self, tally: &Tally, request_bytes: usize, turn: &Turn) {
-        let [input, output] =
-            [request_bytes, turn.message.to_string().len()].map(|bytes| (bytes / BYTES_PER_TOKEN) as u64);
+        let [input, output] = [request_bytes, turn.messages.iter().map(|it| it.to_string().len()).sum()]
+            .map(|bytes| (bytes / BYTES_PER_TOKEN) as u64);
         let guess = tally.has_begun.then_some(Usage { input, output, ..Usage::default() });
-        if let Some(usage) = tally.usage().or(guess).filter(|usage| !usage.is_nothing()) {
-            self.calls += 1;
-            let call = Call::new(&self.calls.to_string(), &self.brief.model, usage);
-            report(&Report::Used(Call { estimated: tally.usage().is_none(), ..call }));
-        }
+        self.calls += 1;
+        let (id, model) = (&self.calls.to_string(), &self.brief.model);
+        let guessed = || guess.map(|usage| vec![Call { estimated: true, ..Call::new(id, model, usage) }]);
+        let calls = tally.calls(id, model).or_else(guessed).into_iter().flatten();
+        calls.filter(|call| !call.usage.is_nothing()).for_each(|call| report(&Report::Used(call)));
     }
 }

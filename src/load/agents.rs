@@ -13,7 +13,7 @@ use crate::model::agent::{AgentChoice, AgentKind, Context, Env, Meter, Profile, 
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Flaw};
 use crate::model::limit::{Limit, Unit};
-use crate::model::money::Price;
+use crate::model::money::{Price, assumed_price_notice};
 use crate::model::routine::Routine;
 use crate::model::step::Site;
 use crate::model::text::{listed, quoted};
@@ -193,9 +193,9 @@ pub(super) fn priced(
     route: &Route,
 ) -> Result<Option<String>, Flaw> {
     let limits = budget::limits(routine, config);
-    let Some(limit) = limits.iter().find(|limit| limit.unit == Unit::Usd) else { return Ok(None) };
+    let Some(_) = limits.iter().find(|limit| limit.unit == Unit::Usd) else { return Ok(None) };
     Ok(match pricing(config, profile, route) {
-        Pricing::Missing(model) => return Err(Flaw::unpriced(limit, &model)),
+        Pricing::Missing(model) => Some(assumed_price_notice(&model)),
         Pricing::Known(price) if price.is_free() && limits.iter().all(|limit| limit.unit == Unit::Usd) => {
             Some("its model is free, so no limit in dollars ever stops it; add one on tokens".to_owned())
         }

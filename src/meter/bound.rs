@@ -5,10 +5,12 @@
 //! count, plus the bytes that it did not hold. Requests are compared value by value, since agents also move cache marks
 //! and rewrite early messages.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 
-use super::outline::{Members, Outline, Shape};
+use super::attachment;
+use super::outline::{Members, Outline, Shape, unquoted};
 use super::request::Request;
 use crate::model::tokens::Usage;
 
@@ -17,8 +19,6 @@ const FRAME: u64 = 64;
 const TOOLS_FRAME: u64 = 600;
 /// Where two parts meet, the same text can split into tokens differently.
 const SEAM: u64 = 8;
-/// An image is billed by its area, which its size does not tell.
-const IMAGE: u64 = 16_000;
 const MAX_DEPTH: usize = 15;
 const REMEMBERED: usize = 64;
 /// These stand for earlier output, such as hidden reasoning, which is billed as input again.
@@ -58,10 +58,10 @@ pub struct Known {
 
 impl Contents {
     pub fn of(request: &Request<'_>, provider: &str, hasher: &RandomState) -> Self {
-        let (reader, follows) = (hasher.hash_one((provider, &request.model)), request.field("previous_response_id"));
+        let (reader, follows) = (hasher.hash_one((provider, &request.model)), request.follows());
         let mut contents = Self { reader, follows, values: vec![(0, FRAME)], ..Self::default() };
         let fields = request.fields.iter().map(|(key, value)| (key.into(), Outline::of(value, MAX_DEPTH)));
-        contents.object(&fields.collect(), Place { hasher, path: 0, key: "" });
+        contents.object(&fields.collect(), Place { hasher, model: &request.model, path: 0, key: "" });
         contents.values.sort_unstable();
         contents
     }
@@ -74,13 +74,9 @@ impl Contents {
         self.asks_long_cache |= place.key == "cache_control" && text("ttl") == "1h";
         self.has_stand_ins |= STAND_INS.iter().any(|key| fields.contains_key(*key));
         self.has_references |= text("type") == "item_reference";
-        let is_image = matches!(text("type"), "image" | "image_url" | "input_image")
-            || ["mimeType", "mime_type"].iter().any(|key| text(key).starts_with("image/"));
-        if is_image {
-            let parts = || fields.iter().filter(|(key, _)| *key != "cache_control").map(|(_, value)| value.text);
-            let hash = parts().fold(place.path, |hash, part| place.hasher.hash_one((hash, part)));
-            // Also what its bytes would cost as text, for a server that takes it for that.
-            return self.values.push((hash, IMAGE + parts().map(str::len).sum::<usize>() as u64 / 4));
+        if let Some(weight) = attached(fields, place) {
+            let hash = parts(fields).fold(place.path, |hash, part| place.hasher.hash_one((hash, part)));
+            return self.values.push((hash, weight));
         }
         for (key, value) in fields {
             let path = place.hasher.hash_one((place.path, key));
@@ -124,9 +120,53 @@ impl Contents {
 #[derive(Clone, Copy)]
 struct Place<'a> {
     hasher: &'a RandomState,
+    model: &'a str,
     /// A hash of the keys that lead here: the same text under another key may be billed differently.
     path: u64,
     key: &'a str,
+}
+
+/// Agents move their cache marks, so those are no part of what a block is.
+fn parts<'a>(fields: &'a Members<'_>) -> impl Iterator<Item = &'a str> {
+    fields.iter().filter(|(key, _)| *key != "cache_control").map(|(_, value)| value.text)
+}
+
+/// The most tokens of a block that holds an image or a PDF.
+fn attached(fields: &Members<'_>, place: Place<'_>) -> Option<u64> {
+    let text = |key: &str| fields.get(key).map_or("", |value| value.text.trim_matches('"'));
+    let is_image = matches!(text("type"), "image" | "image_url" | "input_image")
+        || ["mimeType", "mime_type"].iter().any(|key| text(key).starts_with("image/"));
+    let is_file =
+        matches!(text("type"), "document" | "input_file" | "file") || matches!(place.key, "inlineData" | "inline_data");
+    if !is_image && !is_file {
+        return None;
+    }
+    let inner = fields.values().filter_map(|it| if let Shape::Object(inner) = &it.shape { Some(inner) } else { None });
+    let holds_data = |(key, _): &(&Cow<'_, str>, _)| matches!(&***key, "data" | "file_data" | "image_url" | "url");
+    let mut candidates = [fields].into_iter().chain(inner).flatten().filter(holds_data).map(|(_, value)| value.text);
+    let size = parts(fields).map(str::len).sum::<usize>() as u64;
+    let measured = candidates.find_map(|quoted| {
+        let tokens = attachment::tokens(&unquoted(quoted), place.model)?;
+        Some(tokens.saturating_add(size.saturating_sub(quoted.len() as u64)))
+    });
+    // One that is given by its address, or in a form that is not known here.
+    measured.or(is_image.then(|| attachment::any_image(place.model) + size / 4))
+}
+
+/// Why a call's input has no bound.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unseen {
+    Reply,
+    Item,
+}
+
+impl std::fmt::Display for Unseen {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Reply => "this call goes on from a reply that the proxy has not seen; send the whole conversation",
+            Self::Item => "an `item_reference` names what the proxy has not seen; send the item",
+        })
+    }
 }
 
 impl Known {
@@ -134,23 +174,19 @@ impl Known {
         self.hasher.clone()
     }
 
-    /// The error is why there is none.
-    pub fn bound(&self, contents: &Contents) -> Result<u64, String> {
+    pub fn bound(&self, contents: &Contents) -> Result<u64, Unseen> {
         let alone = contents.beyond(&[]).0;
         if let Some(id) = &contents.follows {
             let earlier = self.counted.iter().find(|it| it.reply_id.as_ref() == Some(id));
             let held = earlier.map(|it| it.usage.whole_input() + it.usage.output);
-            let unknown =
-                "`previous_response_id` names a reply that the proxy has not seen; send the whole conversation";
-            return held.map(|held| held + alone).ok_or_else(|| unknown.to_owned());
+            return held.map(|held| held + alone).ok_or(Unseen::Reply);
         }
         let comparable = self.counted.iter().filter(|it| it.reader == contents.reader && !it.hashes.is_empty());
         let earlier: Vec<_> = comparable.map(|it| (contents.beyond(&it.hashes).0, it.usage)).collect();
         let closest = earlier.iter().min_by_key(|(added, _)| *added);
         if contents.has_references {
             let held = closest.map(|(added, usage)| usage.whole_input() + usage.output + added + SEAM);
-            return held
-                .ok_or_else(|| "an `item_reference` names what the proxy has not seen; send the item".to_owned());
+            return held.ok_or(Unseen::Item);
         }
         let carried = closest.filter(|_| contents.has_stand_ins).map_or(0, |(_, usage)| usage.output);
         let bounds = earlier.iter().map(|(added, usage)| usage.whole_input() + added + SEAM);
@@ -241,7 +277,7 @@ mod tests {
         };
         assert!(with(json!({ "type": "text" })) < 200);
         assert!(with(json!({ "type": "thinking", "signature": "x" })) > 400);
-        assert!(with(json!({ "type": "image", "source": { "url": "u" } })) > IMAGE);
+        assert!(with(json!({ "type": "image", "source": { "url": "u" } })) > attachment::any_image("m"));
         assert!(with(Value::Null) > 5000);
     }
 

@@ -13,20 +13,30 @@ const CODES: [(TroubleKind, &str); 5] = [
     (TroubleKind::Overflow, "context_length_exceeded exceed_context_size_error request_too_large"),
     (
         TroubleKind::Billing,
-        "insufficient_quota billing_error billing_hard_limit_reached credit_balance_exhausted enforced_spend_limit_reached",
+        "insufficient_quota billing_error billing_hard_limit_reached credit_balance_exhausted enforced_spend_limit_reached \
+         api_key_spend_limit_exceeded project_spend_limit_exceeded organization_spend_limit_exceeded \
+         organization_usage_limit_exceeded",
     ),
     (TroubleKind::Auth, "authentication_error invalid_api_key API_KEY_INVALID UNAUTHENTICATED"),
     (TroubleKind::Limit(None), "rate_limit_error rate_limit_exceeded usage_limit_reached RESOURCE_EXHAUSTED"),
     (TroubleKind::Overload, "overloaded_error server_is_overloaded server_error api_error UNAVAILABLE"),
 ];
 /// Errors that have no code of their own, by how the provider's own message starts.
-const OPENINGS: [(TroubleKind, &str); 4] = [
+const OPENINGS: [(TroubleKind, &str); 7] = [
     // OpenAI calls this a rate limit, though no wait makes the request fit.
     (TroubleKind::Overflow, "Request too large"),
     (TroubleKind::Overflow, "prompt is too long"),
     (TroubleKind::Overflow, "The input token count"),
     (TroubleKind::Billing, "Your credit balance is too low"),
+    (TroubleKind::Billing, "You have reached your specified API usage limits"),
+    (TroubleKind::Billing, "You have reached your specified workspace API usage limits"),
+    // Codex's words for an empty account, which it classes as a plan's limit.
+    (TroubleKind::Billing, "Quota exceeded. Check your plan and billing"),
 ];
+/// Anthropic's words and Claude Code's for a conversation that the plan does not cover. It comes as a rate limit.
+const LONG_CONTEXT: [&str; 2] = ["required for long context", "required for 1M context"];
+/// How Gemini says that the plan does not have this model. It may name a delay all the same.
+const NO_QUOTA: &str = "limit: 0";
 
 /// An error that is not JSON, such as a gateway's page, is taken as text.
 pub fn read_body(body: &[u8]) -> Value {
@@ -51,16 +61,40 @@ pub fn classify(status: Option<u16>, headers: &HeaderMap, body: &Value, now: Tim
     let details = || error["details"].as_array().into_iter().flatten();
     let fields = [&error["type"], &error["code"], &error["status"], &error["details"]["error_code"]];
     let codes: Vec<_> = fields.into_iter().chain(details().map(|it| &it["reason"])).filter_map(Value::as_str).collect();
-    let by_code = CODES.into_iter().find(|(_, known)| codes.iter().any(|code| listed(known, code)));
     let message = error["message"].as_str().unwrap_or_default();
-    let by_opening =
-        OPENINGS.into_iter().find(|(_, opening)| matches!(status, Some(400 | 429)) && message.starts_with(opening));
+    let by_words = by_words(message).filter(|_| matches!(status, None | Some(400 | 429)));
     let by_status = status.or_else(|| error["code"].as_u64()?.try_into().ok()).and_then(TroubleKind::of_status);
-    let kind = match by_opening.or(by_code).map(|(kind, _)| kind).or(by_status)? {
+    let kind = match by_words.or(by_codes(&codes)).or(by_status)? {
         TroubleKind::Limit(_) => TroubleKind::Limit(reset(headers, error, now)),
         kind => kind,
     };
     Some(Trouble::new(kind, describe(status, body)))
+}
+
+pub fn by_codes(codes: &[&str]) -> Option<TroubleKind> {
+    CODES.into_iter().find(|(_, known)| codes.iter().any(|code| listed(known, code))).map(|(kind, _)| kind)
+}
+
+fn by_words(message: &str) -> Option<TroubleKind> {
+    // An agent puts a label or a status of its own before the provider's words.
+    let opens_with =
+        |words: &str| message.split(": ").take(3).any(|it| it.trim_start_matches(is_status).starts_with(words));
+    let goes_on = |rest: &str| rest.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit());
+    match OPENINGS.into_iter().find(|(_, opening)| opens_with(opening)) {
+        Some((kind, _)) => Some(kind),
+        None if LONG_CONTEXT.iter().any(|words| message.contains(words)) => Some(TroubleKind::Overflow),
+        None => message.split(NO_QUOTA).skip(1).any(|rest| !goes_on(rest)).then_some(TroubleKind::Billing),
+    }
+}
+
+fn is_status(c: char) -> bool {
+    c.is_ascii_digit() || c == ' '
+}
+
+/// The trouble in an error that an agent reports: as the agent classes it, unless the provider's words in it say more.
+pub fn as_worded(kind: Option<TroubleKind>, said: &str) -> Option<Trouble> {
+    let is_open = matches!(kind, None | Some(TroubleKind::Limit(_)));
+    by_words(said).filter(|_| is_open).or(kind).map(|kind| Trouble::new(kind, said))
 }
 
 fn reset(headers: &HeaderMap, error: &Value, now: Timestamp) -> Option<Timestamp> {
@@ -115,6 +149,27 @@ mod tests {
             (404, Value::Null, None),
         ] {
             assert_eq!(kind(status, None, error), expected, "{status}");
+        }
+    }
+
+    #[test]
+    fn a_limit_that_no_wait_lifts_is_known_in_an_agents_words_too() {
+        let limit = Some(TroubleKind::Limit(None));
+        for (class, said, expected) in [
+            (limit, "rate limit exceeded: Request too large for m", Some(TroubleKind::Overflow)),
+            (limit, "API Error: Usage credits required for 1M context · turn on", Some(TroubleKind::Overflow)),
+            (None, "API Error: 400 You have reached your specified API usage limits.", Some(TroubleKind::Billing)),
+            (
+                limit,
+                "[API Error: Over.\n* Quota exceeded for metric: m, limit: 0, model: p]",
+                Some(TroubleKind::Billing),
+            ),
+            (limit, "Quota exceeded for metric: m, limit: 0", Some(TroubleKind::Billing)),
+            (limit, "Quota exceeded for metric: m, limit: 0.5, model: p", limit),
+            (Some(TroubleKind::Auth), "limit: 0", Some(TroubleKind::Auth)),
+            (None, "the file says: a: b: Request too large", None),
+        ] {
+            assert_eq!(as_worded(class, said).map(|it| it.kind), expected, "{said}");
         }
     }
 

@@ -2,14 +2,15 @@
 
 use std::io;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::{mpsc, oneshot};
 
-use super::bound::{Contents, Known};
+use super::bound::{Contents, Known, Unseen};
 use super::door::{Visit, refusal};
 use super::errors;
 use super::proxy::{Proxy, end_to_end};
@@ -17,8 +18,9 @@ use super::reader::Reader;
 use super::reply::Tally;
 use super::request::Request;
 use super::till::{BOOKED, Till};
-use super::wire::{Api, Endpoint};
+use super::wire::{self, Api, Endpoint};
 use crate::model::limit::{Ask, Grant};
+use crate::model::money::{Price, Rates};
 use crate::model::period::Period;
 use crate::model::step::{Ledger, WorkEnd};
 use crate::model::text::one_line;
@@ -50,7 +52,9 @@ struct Reserved {
     ask: Ask,
     cap: u64,
     contents: Contents,
-    settled: Option<Call>,
+    sent_at: Instant,
+    /// Empty until it is settled.
+    settled: Vec<Call>,
 }
 
 impl<'a, L: Ledger> Exchange<'a, L> {
@@ -103,10 +107,17 @@ impl<'a, L: Ledger> Exchange<'a, L> {
         let request = Request::read(api, &visit.path, &visit.body).map_err(bad)?;
         let (provider, hasher) = (&self.proxy.upstream.url, known().hasher());
         let contents = Contents::of(&request, provider, &hasher);
-        let input = known().bound(&contents).map_err(bad)?;
-        let model = one_line(&request.model, 100);
-        let price = self.till.price(&model).await.inspect_err(|fault| self.till.fail(fault)).unwrap_or_default();
-        let (id, output, answers) = (format!("proxied {number}"), request.cap(), request.answers());
+        let input = known().bound(&contents).map_err(|unseen| match (api, unseen) {
+            (Api::Messages, Unseen::Reply) => {
+                let (status, body) = wire::thread_not_found(&unseen.to_string());
+                (status, Json(body)).into_response()
+            }
+            _ => bad(unseen.to_string()),
+        })?;
+        let (id, model, rounds) = (format!("proxied {number}"), one_line(&request.model, 100), request.rounds());
+        let price = self.dearest_price(&model, &request.fallback_models()).await;
+        let (input, output, answers) =
+            (input.saturating_mul(rounds), request.cap(), request.answers().saturating_mul(rounds));
         let ask = Ask { id, model, input, output, answers, asks_long_cache: contents.asks_long_cache, price };
         let Some(cap) = self.reserve(&ask).await else {
             // An agent that is refused hangs up on its other calls, which would then be booked at their worst.
@@ -123,13 +134,24 @@ impl<'a, L: Ledger> Exchange<'a, L> {
 
         self.proxy.traffic().in_flight += 1;
         let onward = onward.body(request.with_cap(cap, provider).into_owned());
-        let mut call = Reserved { ask, cap, contents, settled: None };
+        let mut call = Reserved { ask, cap, contents, sent_at: Instant::now(), settled: Vec::new() };
         let outcome = self.send(onward, Reader::new(api, request.omits_usage()), &mut call).await;
-        if call.settled.is_none() {
+        if call.settled.is_empty() {
             self.till.book(vec![call.ask.at_worst(cap)], true).await;
         }
         self.proxy.traffic().in_flight -= 1;
         outcome
+    }
+
+    /// Of all the models that may answer.
+    async fn dearest_price(&self, model: &str, fallbacks: &[String]) -> Option<Price> {
+        let look_up = async |model| self.till.price(model).await.inspect_err(|it| self.till.fail(it)).ok().flatten();
+        let mut price = look_up(model).await;
+        for other in fallbacks {
+            let theirs = look_up(other).await.unwrap_or_else(|| Price::flat(Rates::assumed_for(other)));
+            price = price.map(|price| Price::dearest_of([price, theirs]));
+        }
+        price
     }
 
     /// The cap that it may go out with.
@@ -201,7 +223,7 @@ impl<'a, L: Ledger> Exchange<'a, L> {
         let (proxy, mut has_failed) = (self.proxy, false);
         let gone = async || tokio::select! { () = agent.closed() => {}, () = proxy.closed() => {} };
         loop {
-            let grace = if reader.tally.has_stopped && call.settled.is_none() { LAST_COUNT } else { Duration::ZERO };
+            let grace = if reader.tally.has_stopped && call.settled.is_empty() { LAST_COUNT } else { Duration::ZERO };
             let given_up = async {
                 gone().await;
                 if !grace.is_zero() {
@@ -232,23 +254,32 @@ impl<'a, L: Ledger> Exchange<'a, L> {
 
     /// Books what the reply has told so far, if that is final and new.
     async fn settle(&self, tally: &Tally, call: &mut Reserved) {
-        let Reserved { ask, cap, contents, settled } = call;
-        let Some(usage) = tally.usage() else { return };
-        let used = Call { long_writes: tally.long_writes, ..Call::new(&ask.id, &ask.model, usage) };
-        if settled.replace(used.clone()).as_ref() == Some(&used) {
+        let Reserved { ask, cap, contents, sent_at, settled } = call;
+        let Some((usage, used)) = tally.usage().zip(tally.calls(&ask.id, &ask.model)) else {
+            if let Some(usage) =
+                tally.estimate(ask.at_worst(*cap).usage, sent_at.elapsed()).filter(|_| settled.is_empty())
+            {
+                *settled = vec![Call { estimated: true, ..Call::new(&ask.id, &ask.model, usage) }];
+                self.till.book(settled.clone(), true).await;
+            }
+            return;
+        };
+        if std::mem::replace(settled, used.clone()) == used {
             return;
         }
-        known().learn(contents, usage, tally.id.clone());
+        // After a compaction, the top level counts less than the request held.
+        let largest = used.iter().map(|call| call.usage).chain([usage]).max_by_key(|it| it.whole_input());
+        known().learn(contents, Usage { output: usage.output, ..largest.unwrap_or(usage) }, tally.id.clone());
         self.proxy.traffic().was_cut_short = *cap < ask.output && usage.output >= *cap;
         if tally.error.is_none() {
             self.note(None, StatusCode::OK);
         }
-        self.till.book(vec![used], true).await;
+        self.till.book(used, true).await;
     }
 
     async fn release(&self, call: &mut Reserved) {
-        let unused = call.settled.insert(Call::new(&call.ask.id, &call.ask.model, Usage::default()));
-        self.till.book(vec![unused.clone()], true).await;
+        call.settled = vec![Call::new(&call.ask.id, &call.ask.model, Usage::default())];
+        self.till.book(call.settled.clone(), true).await;
     }
 
     /// Halts the agent where its own retries cannot help, or would take long.

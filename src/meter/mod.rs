@@ -1,6 +1,8 @@
 //! What a pass spends: the proxy that bounds each call before it goes out, the usage in each wire format, prices, and
 //! the till through which both meters reach the ledger.
 
+pub mod anthropic;
+mod attachment;
 mod bound;
 mod door;
 pub mod errors;

@@ -91,7 +91,8 @@ impl<'a> Scanner<'a> {
     }
 }
 
-fn unquoted(key: &str) -> Cow<'_, str> {
+/// The text of a JSON string. Anything else stays as it is.
+pub fn unquoted(key: &str) -> Cow<'_, str> {
     serde_json::from_str(key).map(Cow::Borrowed).unwrap_or_else(|_| serde_json::from_str(key).unwrap_or(key.into()))
 }
 

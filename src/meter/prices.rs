@@ -1,4 +1,4 @@
-//! A model's price: the owner's, else the list's.
+//! A model's price: the owner's, else that of a release which is newer than the list, else the list's.
 //!
 //! The list takes 19 MB and cannot be unloaded, so a short-lived copy of this binary reads it, and prints one model's
 //! rates as whole numbers.
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use genai_prices::{PriceRequest, Usage, UsageKey};
 
+use crate::model::family::bare;
 use crate::model::fault::{Fault, Result};
 use crate::model::money::{Price, Prices, Rates, Usd};
 use crate::os::processes::THIS_BINARY;
@@ -19,6 +20,21 @@ const NAME: &str = "loop-prices";
 /// Some list prices change with the time of day.
 const KEPT_FOR: Duration = Duration::from_secs(600);
 const MILLION: u64 = 1_000_000;
+/// How Claude Code marks the long context window in a name.
+const LONG_WINDOW: &str = "[1m]";
+
+/// OpenAI bills a call with more input than this at twice the rate for input, and half as much again for output.
+const LONG_CONTEXT: u64 = 272_000;
+const ASTRA: &[(u64, Rates)] = &[(0, Rates::in_cents(800, 4000, 40)), (LONG_CONTEXT, Rates::in_cents(1600, 6000, 80))];
+/// Models that the agents use and the list lacks. One goes from here when the list has it.
+const NEWER: [(&str, &[(u64, Rates)]); 6] = [
+    ("claude-opus-5-6", &[(0, Rates::in_cents(400, 2000, 20))]),
+    ("claude-sonnet-5-6", &[(0, Rates::in_cents(200, 1000, 10))]),
+    ("claude-fable-5-2", &[(0, Rates::in_cents(800, 4000, 20))]),
+    ("gpt-6.2-astra", ASTRA),
+    ("gpt-6.3-astra", ASTRA),
+    ("gpt-6.2-sol", &[(0, Rates::in_cents(200, 1000, 10)), (LONG_CONTEXT, Rates::in_cents(400, 1500, 20))]),
+];
 
 type Question = (String, String);
 static ANSWERS: Mutex<BTreeMap<Question, (Instant, Option<Price>)>> = Mutex::new(BTreeMap::new());
@@ -27,6 +43,9 @@ static ANSWERS: Mutex<BTreeMap<Question, (Instant, Option<Price>)>> = Mutex::new
 pub fn look_up(own: &Prices, model: &str, provider: &str) -> Result<Option<Price>> {
     if let Some(rates) = overridden(own, model) {
         return Ok(Some(Price::flat(rates)));
+    }
+    if let Some((_, tiers)) = NEWER.iter().find(|(name, _)| stands_for(name, model)) {
+        return Ok(Some(Price(tiers.to_vec())));
     }
     let question = (model.to_owned(), provider.to_owned());
     // Held throughout, so that calls which start together ask once.
@@ -44,20 +63,15 @@ pub fn look_up(own: &Prices, model: &str, provider: &str) -> Result<Option<Price
     Ok(price)
 }
 
-/// A name also stands for its dated versions, and for itself with or without a `provider/` before it.
 fn overridden(own: &Prices, model: &str) -> Option<Rates> {
-    let model = model.to_lowercase();
-    let is_date = |rest: &str| rest.len() > 8 && rest.bytes().all(|b| b.is_ascii_digit() || b == b'-');
-    let stands_for = |name: &&String| {
-        bare(&model)
-            .strip_prefix(bare(name))
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('-') && is_date(rest))
-    };
-    own.get(&model).or_else(|| own.get(own.keys().find(stands_for)?)).copied()
+    own.get(&model.to_lowercase()).or_else(|| own.get(own.keys().find(|name| stands_for(name, model))?)).copied()
 }
 
-fn bare(model: &str) -> &str {
-    model.rsplit('/').next().unwrap_or(model)
+/// A name also stands for its dated versions, and for itself with or without a `provider/` before it.
+fn stands_for(name: &str, model: &str) -> bool {
+    let is_date = |rest: &str| rest.len() > 8 && rest.bytes().all(|b| b.is_ascii_digit() || b == b'-');
+    let model = bare(model).trim_end_matches(LONG_WINDOW).to_lowercase();
+    model.strip_prefix(bare(name)).is_some_and(|rest| rest.is_empty() || rest.starts_with('-') && is_date(rest))
 }
 
 /// Prints a price if this process was started for that.
@@ -70,8 +84,7 @@ pub fn run_if_called() -> Option<ExitCode> {
 
 /// The provider at that address, else the model's maker.
 fn listed(model: &str, provider: &str) -> Option<Price> {
-    // Claude Code marks the long context window in the name.
-    let model = model.trim_end_matches("[1m]");
+    let model = model.trim_end_matches(LONG_WINDOW);
     let mut sources = [(model, Some(provider)), (model, None), (bare(model), None)].into_iter();
     let (model, provider) = sources.find(|(model, provider)| rates_at(model, *provider, 1).is_some())?;
     let at = |input| rates_at(model, provider, input);
@@ -128,6 +141,14 @@ mod tests {
         }
         assert_eq!(listed("gpt-5.4", "https://api.openai.com/v1").unwrap().0[1].0, 272_000);
         assert_eq!(listed("no-such-model", "https://api.openai.com/v1"), None);
+    }
+
+    #[test]
+    fn the_newer_models_are_those_that_the_list_lacks() {
+        for (name, tiers) in NEWER {
+            assert_eq!(listed(name, ""), None, "{name}");
+            assert_eq!(look_up(&Prices::new(), &format!("x/{name}-20261201[1m]"), "").unwrap().unwrap().0, tiers);
+        }
     }
 
     #[test]

@@ -1,44 +1,17 @@
 //! The usage in a provider's reply, streamed or whole.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::anthropic::{self, Iteration};
 use super::wire::Api;
-use crate::model::tokens::Usage;
+use crate::model::tokens::{Call, Usage};
 
-/// Anthropic's `usage`, whose classes do not overlap. Claude Code's own totals spell it differently.
-#[derive(Clone, Copy, Deserialize)]
-pub struct AnthropicCounts {
-    #[serde(alias = "inputTokens")]
-    input_tokens: Option<u64>,
-    #[serde(alias = "outputTokens")]
-    output_tokens: Option<u64>,
-    #[serde(alias = "cacheReadInputTokens")]
-    cache_read_input_tokens: Option<u64>,
-    #[serde(alias = "cacheCreationInputTokens")]
-    cache_creation_input_tokens: Option<u64>,
-    cache_creation: Option<CacheWrites>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct CacheWrites {
-    ephemeral_1h_input_tokens: Option<u64>,
-}
-
-impl AnthropicCounts {
-    pub fn usage(self) -> Usage {
-        Usage {
-            input: self.input_tokens.unwrap_or(0),
-            output: self.output_tokens.unwrap_or(0),
-            cache_read: self.cache_read_input_tokens.unwrap_or(0),
-            cache_write: self.cache_creation_input_tokens.unwrap_or(0),
-        }
-    }
-
-    pub fn long_writes(self) -> u64 {
-        self.cache_creation.and_then(|writes| writes.ephemeral_1h_input_tokens).unwrap_or(0)
-    }
-}
+/// For a reply that breaks off: thinking is billed and not shown, and no model is known to write faster than this.
+const UNSEEN_OUTPUT: u64 = 2000;
+const UNSEEN_EACH_SECOND: u64 = 300;
 
 /// The data of one line of a stream of server-sent events.
 pub fn event_data(line: &[u8]) -> Option<&[u8]> {
@@ -50,7 +23,10 @@ pub fn event_data(line: &[u8]) -> Option<&[u8]> {
 pub struct Tally {
     api: Api,
     usage: Option<Usage>,
-    pub long_writes: u64,
+    long_writes: u64,
+    iterations: Vec<Iteration>,
+    /// The bytes of text that the model has been seen to write.
+    written: u64,
     pub id: Option<String>,
     /// The model has produced something, so the call is billed even if it then fails.
     pub has_begun: bool,
@@ -62,13 +38,37 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(api: Api) -> Self {
-        Self { api, usage: None, long_writes: 0, id: None, has_begun: false, has_stopped: false, error: None }
+        Self {
+            api,
+            usage: None,
+            long_writes: 0,
+            iterations: Vec::new(),
+            written: 0,
+            id: None,
+            has_begun: false,
+            has_stopped: false,
+            error: None,
+        }
     }
 
     /// Once it is final. A call that fails before the model has written anything used what was reported until then.
     pub fn usage(&self) -> Option<Usage> {
         let failed_early = self.error.is_some() && !self.has_begun;
         self.usage.filter(|_| self.has_stopped).or(failed_early.then(|| self.usage.unwrap_or_default()))
+    }
+
+    /// What the reply is billed as, once that is final.
+    pub fn calls(&self, id: &str, model: &str) -> Option<Vec<Call>> {
+        let reply = Call { long_writes: self.long_writes, ..Call::new(id, model, self.usage()?) };
+        Some(anthropic::itemised(reply, &self.iterations))
+    }
+
+    /// A generous guess for a reply that an error ended after `time`, with no final count. It is never over `most`.
+    pub fn estimate(&self, most: Usage, time: Duration) -> Option<Usage> {
+        self.error.as_ref()?;
+        let output = (self.written + UNSEEN_OUTPUT + UNSEEN_EACH_SECOND * time.as_secs()).min(most.output);
+        let counted = self.usage.filter(|usage| usage.whole_input() > 0).unwrap_or(Usage { output: 0, ..most });
+        Some(Usage { output: output.max(counted.output), ..counted })
     }
 
     /// Takes a reply that was not streamed. Gemini can send a list of parts.
@@ -86,11 +86,14 @@ impl Tally {
             Value::Null => self.has_begun |= self.is_content(kind, event),
             error => self.error = Some(serde_json::json!({ "error": error })),
         }
+        let parts = [&event["delta"], &event["content_block"], &event["choices"][0]["delta"], &event["candidates"]];
+        self.written += parts.into_iter().map(text_bytes).sum::<u64>();
         let any_has =
             |list: &str, key: &str| event[list].as_array().into_iter().flatten().any(|it| it[key].is_string());
         let usage = match self.api {
             Api::Messages => {
                 self.has_stopped |= kind == "message_delta" && event["usage"].is_object();
+                self.id = self.id.take().or_else(|| inner["id"].as_str().map(str::to_owned));
                 self.anthropic(&inner["usage"])
             }
             Api::Responses => {
@@ -127,9 +130,21 @@ impl Tally {
 
     /// Later events repeat some counts and leave out others, and none goes down.
     fn anthropic(&mut self, counts: &Value) -> Option<Usage> {
-        let counts = AnthropicCounts::deserialize(counts).ok()?;
+        let mut counts = anthropic::Counts::deserialize(counts).ok()?;
+        if let Some(iterations) = counts.iterations.take().filter(|it| !it.is_empty()) {
+            self.iterations = iterations;
+        }
         self.long_writes = self.long_writes.max(counts.long_writes());
         Some(counts.usage().combine(self.usage.unwrap_or_default(), u64::max)).filter(|usage| !usage.is_nothing())
+    }
+}
+
+fn text_bytes(value: &Value) -> u64 {
+    match value {
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.iter().filter(|(key, _)| *key != "type").map(|(_, it)| text_bytes(it)).sum(),
+        _ => 0,
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::wire::Api;
+use crate::model::family::Family;
 
 /// Anthropic takes no smaller budget for thinking.
 const LEAST_THINKING: u64 = 1024;
@@ -29,7 +30,9 @@ impl<'a> Request<'a> {
         let fields: Fields<'a> =
             serde_json::from_slice(body).map_err(|error| format!("the request is not a plain JSON object: {error}"))?;
         let is_set = |key: &&str| fields.get(*key).is_some_and(|value| !matches!(value.get(), "null" | "false"));
-        if let Some(key) = UNBOUNDED.into_iter().find(is_set) {
+        // Other APIs' servers give this name to text that is in the request.
+        let stored_prompt = (api == Api::Responses).then_some("prompt");
+        if let Some(key) = UNBOUNDED.into_iter().chain(stored_prompt).find(is_set) {
             return Err(format!("the cost of a call with `{key}` cannot be bounded; use meter = \"stream\""));
         }
         let mut request = Self { api, body, fields, model: String::new() };
@@ -67,7 +70,30 @@ impl<'a> Request<'a> {
     }
 
     pub fn cap(&self) -> u64 {
-        self.setting(self.cap_keys()).unwrap_or(self.api.default_cap())
+        self.setting(self.cap_keys()).or(Family::of(&self.model).most_output()).unwrap_or(self.api.default_cap())
+    }
+
+    /// The id of the reply that it goes on from, whose conversation the provider holds.
+    pub fn follows(&self) -> Option<String> {
+        let in_thread = || self.field::<Value>("thread")?["previous_message_id"].as_str().map(str::to_owned);
+        self.field("previous_response_id").or_else(in_thread)
+    }
+
+    /// The attempts on other models that Anthropic may make, and bill, when the first declines.
+    fn fallbacks(&self) -> Vec<Value> {
+        self.field("fallbacks").filter(|_| self.api == Api::Messages).unwrap_or_default()
+    }
+
+    pub fn fallback_models(&self) -> Vec<String> {
+        self.fallbacks().iter().map(|it| it["model"].as_str().unwrap_or("unknown").to_owned()).collect()
+    }
+
+    /// How often the provider may read the input and write up to the cap: for each model, and again to compact.
+    pub fn rounds(&self) -> u64 {
+        let edits = self.field::<Value>("context_management").unwrap_or_default();
+        let is_compaction = |edit: &Value| edit["type"].as_str().is_some_and(|kind| kind.starts_with("compact"));
+        let compacts = edits["edits"].as_array().is_some_and(|edits| edits.iter().any(is_compaction));
+        1 + self.fallbacks().len() as u64 + u64::from(compacts)
     }
 
     pub fn answers(&self) -> u64 {
@@ -96,7 +122,12 @@ impl<'a> Request<'a> {
                 changes.insert(key, cap.into());
             }
         }
-        changes.extend(self.thinking_within(cap).map(|thinking| ("thinking", thinking)));
+        let thinking = self.field("thinking").filter(|_| self.api == Api::Messages && cap < self.cap());
+        changes.extend(thinking.and_then(|it| thinking_within(it, cap)).map(|thinking| ("thinking", thinking)));
+        let fallbacks: Vec<_> = self.fallbacks().into_iter().map(|attempt| attempt_within(attempt, cap)).collect();
+        changes.extend((!fallbacks.is_empty()).then(|| ("fallbacks", fallbacks.into())));
+        // "default" leaves the models to the provider, so nothing bounds it. Without it, a refusal comes back as one.
+        let drops_fallbacks = self.api == Api::Messages && self.field::<String>("fallbacks").is_some();
         if self.omits_usage() {
             let mut options: serde_json::Map<_, _> = self.field("stream_options").unwrap_or_default();
             options.insert("include_usage".to_owned(), true.into());
@@ -104,26 +135,37 @@ impl<'a> Request<'a> {
         }
 
         changes.retain(|key, value| self.field::<Value>(key).as_ref() != Some(value));
-        if changes.is_empty() {
+        if changes.is_empty() && !drops_fallbacks {
             return self.body.into();
         }
         let changes: Vec<_> =
             changes.into_iter().filter_map(|(key, it)| Some((key, to_raw_value(&it).ok()?))).collect();
         let mut fields = self.fields.clone();
         fields.extend(changes.iter().map(|(key, value)| ((*key).to_owned(), &**value)));
+        fields.retain(|key, _| !(drops_fallbacks && key == "fallbacks"));
         serde_json::to_vec(&fields).unwrap_or_default().into()
     }
+}
 
-    /// Anthropic refuses a budget for thinking that is not under the cap.
-    fn thinking_within(&self, cap: u64) -> Option<Value> {
-        let mut thinking: Value = self.field("thinking").filter(|_| self.api == Api::Messages && cap < self.cap())?;
-        thinking["budget_tokens"].as_u64().filter(|budget| *budget >= cap)?;
-        if cap <= LEAST_THINKING {
-            return Some(json!({ "type": "disabled" }));
-        }
-        thinking["budget_tokens"] = (cap / 2).max(LEAST_THINKING).into();
-        Some(thinking)
+/// Anthropic refuses a budget for thinking that is not under the cap. `None` if it is.
+fn thinking_within(mut thinking: Value, cap: u64) -> Option<Value> {
+    thinking["budget_tokens"].as_u64().filter(|budget| *budget >= cap)?;
+    if cap <= LEAST_THINKING {
+        return Some(json!({ "type": "disabled" }));
     }
+    thinking["budget_tokens"] = (cap / 2).max(LEAST_THINKING).into();
+    Some(thinking)
+}
+
+/// A fallback's own cap replaces the request's.
+fn attempt_within(mut attempt: Value, cap: u64) -> Value {
+    if attempt["max_tokens"].as_f64().is_some_and(|own| own > cap as f64) {
+        attempt["max_tokens"] = cap.into();
+    }
+    if let Some(thinking) = thinking_within(attempt["thinking"].clone(), cap) {
+        attempt["thinking"] = thinking;
+    }
+    attempt
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::prices;
 use crate::model::fault::{Fault, Result};
-use crate::model::limit::{Ask, Grant, Refusal};
+use crate::model::limit::{Ask, Grant};
 use crate::model::money::{Price, Prices};
 use crate::model::step::{Ledger, WorkEnd};
 use crate::model::text::one_line;
@@ -82,7 +82,7 @@ impl<'a, L: Ledger> Till<'a, L> {
     /// A refusal, or a ledger that cannot be written, halts the agent.
     pub(super) async fn reserve(&self, ask: &Ask) -> Option<Grant> {
         match self.ledger.reserve(Ask { id: self.own_id(&ask.id), ..ask.clone() }).await {
-            Ok(Grant::Refused(refusal)) => self.halt(refusal.into()),
+            Ok(Grant::Refused(refusal)) => self.halt(WorkEnd::OverBudget(refusal)),
             Ok(grant) => return Some(grant),
             Err(fault) => self.fail(&fault),
         }
@@ -117,10 +117,9 @@ impl<'a, L: Ledger> Till<'a, L> {
             self.state().unbooked.extend(calls);
         }
         match (booked, fault) {
-            (Ok(Some(unpriced @ Refusal::Unpriced(..))), None) => self.halt(unpriced.into()),
             _ if !can_halt => {}
             (Err(fault), _) | (Ok(Some(_)), Some(fault)) => self.fail(&fault),
-            (Ok(Some(refusal)), None) => self.halt(refusal.into()),
+            (Ok(Some(refusal)), None) => self.halt(WorkEnd::OverBudget(refusal)),
             (Ok(None), _) => {}
         }
     }

@@ -17,7 +17,7 @@ pub const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-ke
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Endpoint {
     Model(Api),
-    /// It costs nothing: a count of tokens, or a list of models.
+    /// It costs no tokens: a count of them, a list of models, or Codex's web search.
     Free,
 }
 
@@ -30,7 +30,9 @@ impl Endpoint {
             Method::POST if ends(&["/responses"]) => Some(Self::Model(Api::Responses)),
             Method::POST if ends(&["/chat/completions"]) => Some(Self::Model(Api::Chat)),
             Method::POST if ends(&[":generateContent", ":streamGenerateContent"]) => Some(Self::Model(Api::Gemini)),
-            Method::POST if ends(&["/count_tokens", "/input_tokens", ":countTokens"]) => Some(Self::Free),
+            Method::POST if ends(&["/count_tokens", "/input_tokens", ":countTokens", "/alpha/search"]) => {
+                Some(Self::Free)
+            }
             Method::GET if path.rsplit('/').take(2).any(|part| part == "models") => Some(Self::Free),
             _ => None,
         }
@@ -38,7 +40,7 @@ impl Endpoint {
 }
 
 impl Api {
-    /// The cap for a call that names none. Chat's is lower, as many of its servers refuse more than their model can write.
+    /// The cap for a call that names none, to a model whose own is not known. Chat's is lower, as many of its servers refuse more than their model can write.
     pub fn default_cap(self) -> u64 {
         if self == Self::Chat { 8192 } else { 32_000 }
     }
@@ -61,6 +63,13 @@ impl Api {
     pub fn refusal_status(self) -> StatusCode {
         if self == Self::Responses { StatusCode::BAD_REQUEST } else { StatusCode::PAYMENT_REQUIRED }
     }
+}
+
+/// Anthropic's answer for a thread that it has forgotten, on which its clients send the whole conversation.
+pub fn thread_not_found(message: &str) -> (StatusCode, Value) {
+    let mut body = error_body(StatusCode::NOT_FOUND, message);
+    body["error"]["details"] = json!({ "error_code": "thread_not_found" });
+    (StatusCode::NOT_FOUND, body)
 }
 
 /// An error of the proxy's own, in a shape that the clients of every API can read.

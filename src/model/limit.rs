@@ -217,7 +217,6 @@ pub enum Refusal {
     Spent(Gauge),
     /// With the least that the next call would have to reserve.
     NoRoom(Gauge, Amount),
-    Unpriced(Limit, String),
 }
 
 impl fmt::Display for Refusal {
@@ -225,18 +224,6 @@ impl fmt::Display for Refusal {
         match self {
             Self::Spent(gauge) => gauge.fmt(f),
             Self::NoRoom(gauge, needs) => write!(f, "{gauge}, and the next call needs room for {needs}"),
-            Self::Unpriced(limit, model) => Flaw::unpriced(limit, model).fmt(f),
         }
-    }
-}
-
-impl Flaw {
-    pub fn unpriced(limit: &Limit, model: &str) -> Self {
-        Self::new(
-            format!("the model `{model}` has no price, so {limit} cannot be kept"),
-            format!(
-                "give its input and output prices under [prices.{model:?}] in config.toml, or name a listed model in full with `model`"
-            ),
-        )
     }
 }

@@ -7,6 +7,7 @@ pub mod config;
 pub mod cron;
 pub mod event;
 pub mod excerpt;
+pub mod family;
 pub mod fan;
 pub mod fault;
 pub mod hours;

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::family::Family;
 use super::fault::Flaw;
 use super::text::{quoted, scaled};
 use super::tokens::{Tokens, Usage};
@@ -94,6 +95,47 @@ pub struct Rates {
     pub cache_write_1h: Usd,
 }
 
+impl Rates {
+    /// From cents for a million tokens. Writes to the cache cost what Anthropic and OpenAI ask: a quarter more than
+    /// input, or twice as much for an hour.
+    pub const fn in_cents(input: u64, output: u64, cache_read: u64) -> Self {
+        const CENT: u64 = MILLION / 100;
+        Self {
+            input: Usd(input * CENT),
+            output: Usd(output * CENT),
+            cache_read: Usd(cache_read * CENT),
+            cache_write: Usd(input * CENT * 5 / 4),
+            cache_write_1h: Usd(input * CENT * 2),
+        }
+    }
+
+    /// For a model with no price, under a limit in dollars: above every current model of its sort.
+    pub fn assumed_for(model: &str) -> Self {
+        let is_openai_pro = matches!(Family::of(model), Family::Gpt(_) | Family::OSeries) && model.contains("-pro");
+        if is_openai_pro { Self::in_cents(6000, 27_000, 6000) } else { Self::in_cents(1600, 8000, 160) }
+    }
+
+    fn max(self, other: Self) -> Self {
+        Self {
+            input: self.input.max(other.input),
+            output: self.output.max(other.output),
+            cache_read: self.cache_read.max(other.cache_read),
+            cache_write: self.cache_write.max(other.cache_write),
+            cache_write_1h: self.cache_write_1h.max(other.cache_write_1h),
+        }
+    }
+}
+
+/// What its owner is told of a model that is counted at [`Rates::assumed_for`].
+pub fn assumed_price_notice(model: &str) -> String {
+    let Rates { input, output, .. } = Rates::assumed_for(model);
+    format!(
+        "the model `{model}` has no price in loopd's list, so limits in dollars count it at a high estimate: {input} in \
+         and {output} out, for a million tokens; to correct that, give its `input` and `output` under [prices.{model:?}] \
+         in config.toml, and run `loopctl reload`"
+    )
+}
+
 /// The rates for a call with more than so many input tokens.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Price(pub Vec<(u64, Rates)>);
@@ -104,6 +146,11 @@ pub type Prices = BTreeMap<String, Rates>;
 impl Price {
     pub fn flat(rates: Rates) -> Self {
         Self(vec![(0, rates)])
+    }
+
+    /// One that no call at any of `prices` can cost more than.
+    pub fn dearest_of(prices: impl IntoIterator<Item = Self>) -> Self {
+        Self::flat(prices.into_iter().flat_map(|price| price.0).fold(Rates::default(), |most, (_, it)| most.max(it)))
     }
 
     pub fn is_free(&self) -> bool {

@@ -169,15 +169,6 @@ impl WorkEnd {
     }
 }
 
-impl From<Refusal> for WorkEnd {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Unpriced(..) => Self::Troubled(Trouble::new(TroubleKind::Unpriced, refusal.to_string())),
-            Refusal::Spent(_) | Refusal::NoRoom(..) => Self::OverBudget(refusal),
-        }
-    }
-}
-
 impl std::fmt::Display for WorkEnd {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

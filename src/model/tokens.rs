@@ -146,6 +146,9 @@ pub struct Call {
     /// `None` until it is priced, and for a model with no price.
     pub usd: Option<Usd>,
     pub estimated: bool,
+    /// Its model has no price, and `usd` is at an assumed one.
+    #[serde(default)]
+    pub is_price_assumed: bool,
 }
 
 impl Call {
@@ -154,7 +157,8 @@ impl Call {
     }
 
     pub fn new(id: &str, model: &str, usage: Usage) -> Self {
-        Self { id: id.to_owned(), model: model.to_owned(), usage, long_writes: 0, usd: None, estimated: false }
+        let (id, model) = (id.to_owned(), model.to_owned());
+        Self { id, model, usage, long_writes: 0, usd: None, estimated: false, is_price_assumed: false }
     }
 
     pub fn spend(&self) -> Spend {

@@ -12,12 +12,12 @@ pub enum TroubleKind {
     Limit(Option<Timestamp>),
     Overload,
     Auth,
-    /// The account has no credit.
+    /// The account has no credit, or is at a limit that only its owner can raise.
     Billing,
     /// The conversation no longer fits the model.
     Overflow,
     Unreachable,
-    /// A dollar budget met a model with no price.
+    /// A dollar budget met a model with no price. Only the stored runs of format 8 hold this.
     Unpriced,
 }
 
@@ -59,7 +59,7 @@ impl std::fmt::Display for Trouble {
             TroubleKind::Limit(_) => "the provider's rate or plan limit is reached",
             TroubleKind::Overload => "the provider is overloaded",
             TroubleKind::Auth => "the provider refused the key or the login",
-            TroubleKind::Billing => "the provider's account has no credit",
+            TroubleKind::Billing => "the provider's account has no credit, or is at a limit that no wait lifts",
             TroubleKind::Overflow => "the conversation is too long for the model",
             TroubleKind::Unreachable => "the provider cannot be reached",
             TroubleKind::Unpriced => return f.write_str(&self.said),

@@ -13,10 +13,7 @@ const SUPPRESS_EMBEDS: u8 = 4;
 pub fn request(mut hook: url::Url, message: &Message) -> Request {
     // Without it, Discord answers before it knows whether the message was saved.
     hook.query_pairs_mut().append_pair("wait", "true");
-    let content = fit(&without_mentions(&whole(message)), LIMIT, utf16, |c, out| {
-        out.extend("\\*_~`|<>#[]-".contains(c).then_some('\\'));
-        out.push(c);
-    });
+    let content = escaped(&whole(message));
     Request {
         headers: vec![("user-agent", concat!("DiscordBot (loopd, ", env!("CARGO_PKG_VERSION"), ")").to_owned())],
         wait_field: Some("/retry_after"),
@@ -24,5 +21,30 @@ pub fn request(mut hook: url::Url, message: &Message) -> Request {
             hook,
             &json!({ "content": content, "allowed_mentions": { "parse": [] }, "flags": SUPPRESS_EMBEDS }),
         )
+    }
+}
+
+fn escaped(text: &str) -> String {
+    fit(&without_mentions(text), LIMIT, utf16, |c, out| {
+        // Discord would keep a backslash inside a link.
+        let is_marked = "\\`|<>[]".contains(c) || ("*_~#-".contains(c) && !ends_in_link(out));
+        out.extend(is_marked.then_some('\\'));
+        out.push(c);
+    })
+}
+
+fn ends_in_link(text: &str) -> bool {
+    let word = text.rsplit(|c: char| c.is_whitespace() || c == '\\').next().unwrap_or_default();
+    word.contains("https://") || word.contains("http://")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_is_left_alone_and_the_text_around_it_is_not() {
+        let said = "a_b https://example.com/my-app/a_b#c1 *c* <http://e/x_y>_z";
+        assert_eq!(escaped(said), "a\\_b https://example.com/my-app/a_b#c1 \\*c\\* \\<http://e/x_y\\>\\_z");
     }
 }

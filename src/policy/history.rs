@@ -21,7 +21,7 @@ use crate::model::step::{Stop, WorkEnd, WorkReport};
 use crate::model::story::{Progress, Review, Ruling};
 use crate::model::task::Subject;
 use crate::model::text::{clipped, one_line};
-use crate::model::trouble::TroubleKind;
+use crate::model::trouble::{Trouble, TroubleKind};
 
 const KEPT_SUMMARIES: usize = 5;
 const KEPT_PATHS: usize = 60;
@@ -274,7 +274,8 @@ impl History {
     }
 
     pub fn needs_owner(&self) -> bool {
-        self.trouble.is_some_and(TroubleKind::needs_owner)
+        // A limit comes this far only once a day of waiting has not lifted it.
+        self.trouble.is_some_and(|kind| kind.needs_owner() || matches!(kind, TroubleKind::Limit(_)))
     }
 
     pub fn record_pass(&mut self, routine: &Routine, report: &WorkReport) -> PassResult {
@@ -334,6 +335,9 @@ fn judge(routine: &Routine, report: &WorkReport) -> PassResult {
         WorkEnd::Failed(reason) => (Outcome::Failed, reason.clone()),
         WorkEnd::TimedOut(reason) => (Outcome::TimedOut, reason.clone()),
         WorkEnd::OverBudget(refusal) => (Outcome::OverBudget, refusal.to_string()),
+        WorkEnd::Troubled(trouble @ Trouble { kind: TroubleKind::Limit(_), .. }) => {
+            (Outcome::Failed, format!("no wait has helped, and {trouble}"))
+        }
         WorkEnd::Troubled(trouble) => (Outcome::Failed, trouble.to_string()),
         // On a worker, a pass outlasts its daemon.
         WorkEnd::Stopped(Stop::Shutdown) if routine.pool.is_some() => {

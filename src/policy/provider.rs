@@ -9,11 +9,16 @@ use crate::model::trouble::TroubleKind;
 const LONGEST_LIMIT: Period = Period::hours(31 * 24);
 /// With the waits before it, about a quarter of an hour.
 const OVERLOADS: u32 = 6;
+/// With the waits before it, over a day, which outlasts any limit that does not name its reset.
+const BLIND_WAITS: u32 = 30;
+const LONGEST_BLIND_WAIT: Period = Period::hours(1);
 
 /// When to try again, after `waits` waits in a row. `None` if waiting will not help, which fails the pass.
 pub fn wait_until(kind: TroubleKind, waits: u32, now: Timestamp) -> Option<Timestamp> {
-    let doubling = |first: Period| first.times(1 << waits.min(20)).min(Period::hours(1)).after(now);
+    let doubling = |first: Period| first.times(1 << waits.min(20)).min(LONGEST_BLIND_WAIT).after(now);
     match kind {
+        // An agent can hide that no wait will help, as Codex does of a request that is too large.
+        TroubleKind::Limit(reset) if waits >= BLIND_WAITS && reset <= Some(LONGEST_BLIND_WAIT.after(now)) => None,
         // A reset that keeps proving wrong must not make a tight loop.
         TroubleKind::Limit(Some(reset)) => Some(reset.min(LONGEST_LIMIT.after(now)).max(doubling(Period::seconds(1)))),
         TroubleKind::Limit(None) => Some(doubling(Period::minutes(1))),
@@ -31,12 +36,13 @@ mod tests {
     }
 
     #[test]
-    fn a_limit_is_waited_out_for_as_long_as_it_takes() {
+    fn a_limit_is_waited_out_until_its_reset_or_for_a_day() {
         let resets = |second| TroubleKind::Limit(Timestamp::from_second(second).ok());
         assert_eq!([seconds(resets(5000), 0), seconds(resets(5000), 99)], [Some(5000); 2]);
-        assert_eq!([0, 5, 99].map(|waits| seconds(resets(-9), waits)), [Some(1), Some(32), Some(3600)]);
+        assert_eq!([0, 5, 29, 30].map(|waits| seconds(resets(-9), waits)), [Some(1), Some(32), Some(3600), None]);
         assert_eq!(seconds(resets(99_999_999_999), 0), Some(31 * 86_400));
-        assert_eq!([0, 1, 99].map(|waits| seconds(TroubleKind::Limit(None), waits)), [Some(60), Some(120), Some(3600)]);
+        let blind: Vec<_> = (0..).map_while(|waits| seconds(TroubleKind::Limit(None), waits)).collect();
+        assert_eq!((&blind[..2], blind.iter().sum::<i64>() / 3600), (&[60, 120][..], 25));
     }
 
     #[test]

@@ -10,12 +10,13 @@ use crate::budget;
 use crate::desk::Desk;
 use crate::model::fault::Result;
 use crate::model::limit::{Ask, Gauge, Grant, Limit, Refusal};
+use crate::model::money::assumed_price_notice;
 use crate::model::notice::{Alert, Kind};
 use crate::model::run::Cause;
 use crate::model::step::Ledger;
 use crate::model::tokens::Call;
 use crate::os::{clock, lock};
-use crate::store::{Db, OpenRun, Payer};
+use crate::store::{Db, Once, OpenRun, Payer};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -57,19 +58,26 @@ impl Job {
         if calls.is_empty() {
             return Ok(None);
         }
+        let limits = self.limits(db)?;
+        let calls: Vec<_> = calls.iter().map(|call| budget::priced_call(&limits, call)).collect();
         calls.iter().try_for_each(|call| db.book(self.payer(pass), call, &self.local_now()))?;
-        self.weigh(db, calls)
+        self.weigh(db, &calls)
     }
 
     pub(super) fn weigh(&self, db: Db<'_>, calls: &[Call]) -> Result<Option<Refusal>> {
         let (gauges, now) = (self.gauges(db)?, self.local_now());
         for gauge in gauges.iter().filter(|gauge| budget::is_nearly_spent(gauge)) {
-            if db.is_first_warning(&self.routine.name, gauge.limit, now.date())? {
+            if db.is_first_telling(Once::NearlySpent(&self.routine.name, gauge.limit, now.date()))? {
                 let text = format!("A budget is {}% used: {gauge}.", gauge.percent());
                 self.warn(db, Alert::new(Kind::Warning, &text))?;
             }
         }
-        Ok(budget::unpriced(&gauges, calls).or(budget::exceeded(&gauges).map(Refusal::Spent)))
+        for call in calls.iter().filter(|call| call.is_price_assumed) {
+            if db.is_first_telling(Once::AssumedPrice(&call.model))? {
+                self.warn(db, Alert::new(Kind::Warning, &assumed_price_notice(&call.model)))?;
+            }
+        }
+        Ok(budget::exceeded(&gauges).map(Refusal::Spent))
     }
 
     /// It is sent even from the foreground: it comes once, and concerns other runs too.

@@ -51,18 +51,19 @@ impl Db<'_> {
     /// reserved call that used nothing leaves no row.
     pub fn book(self, payer: Payer<'_>, call: &Call, now: &ZonedDateTime) -> Result<()> {
         let Payer { run, pass, .. } = payer;
-        let place = |sql| self.first(sql, params![run, pass, call.id], |row| <(String, String)>::try_from(row));
-        let reserved = place("DELETE FROM reservations WHERE run = ? AND pass = ? AND call = ? RETURNING day, model")?;
+        let day = |sql| self.value::<String>(sql, params![run, pass, call.id]);
+        let reserved = day("DELETE FROM reservations WHERE run = ? AND pass = ? AND call = ? RETURNING day")?;
         if reserved.is_some() && call.is_nothing() {
             return Ok(());
         }
-        let earlier = place("SELECT day, model FROM ledger WHERE run = ? AND pass = ? AND call = ?")?;
+        let earlier = day("SELECT day FROM ledger WHERE run = ? AND pass = ? AND call = ?")?;
         if earlier.is_some() {
             self.roll_up(payer, call, -1)?;
         }
-        let (day, model) = earlier.or(reserved).unwrap_or_else(|| (now.date().to_string(), call.model.clone()));
+        let day = earlier.or(reserved).unwrap_or_else(|| now.date().to_string());
         let usage @ Usage { input, output, cache_read, cache_write } = call.usage.bounded();
-        let (at, tokens, Call { id, usd, estimated, .. }) = (Millis(now.timestamp()), usage.budget_tokens(), call);
+        let (at, tokens, Call { id, model, usd, estimated, .. }) =
+            (Millis(now.timestamp()), usage.budget_tokens(), call);
         self.change(
             "REPLACE INTO ledger \
              (run, pass, call, booked_at, day, model, input, output, cache_read, cache_write, tokens, usd, estimated) \
@@ -123,17 +124,6 @@ impl Db<'_> {
             Ok(Gauge::new(limit, spent?.unwrap_or(0), reserved?.unwrap_or(0)))
         };
         limits.iter().map(gauge).collect()
-    }
-
-    /// Whether this is the first warning of `limit` in its present window. A limit that has been changed is a new one.
-    pub fn is_first_warning(self, routine: &RoutineName, limit: Limit, today: Date) -> Result<bool> {
-        let routine = if limit.scope == Scope::All { "" } else { routine.as_str() };
-        let since = budget::days(limit.window, today).map(|days| days.start().to_string());
-        let sql = "INSERT INTO warned (routine, key, since, amount) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE \
-                   SET since = excluded.since, amount = excluded.amount \
-                   WHERE since <> excluded.since OR amount <> excluded.amount";
-        let amount = limit.amount.count().cast_signed();
-        Ok(self.change(sql, params![routine, limit.unit.key(limit.window), since, amount])? > 0)
     }
 
     /// Of one routine or all, and from a day on or for all time.

@@ -20,6 +20,7 @@ mod sources;
 mod sql;
 mod tasks;
 mod upkeep;
+mod warnings;
 mod writer;
 
 pub use ledger::{Grouping, Payer, UsageRow};
@@ -33,4 +34,5 @@ pub use runs::{Closed, NewRun, OpenRun};
 pub use sources::SourceRow;
 pub use sql::Db;
 pub use upkeep::back_up;
+pub use warnings::Once;
 pub use writer::{Flush, Store};

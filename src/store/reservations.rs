@@ -15,6 +15,7 @@ impl Db<'_> {
     /// Reserves the call against all of `limits`, or against none. [`Self::book`] settles it.
     pub fn reserve(self, payer: Payer<'_>, ask: &Ask, limits: &[Limit], now: &ZonedDateTime) -> Result<Grant> {
         let Payer { routine, run, .. } = payer;
+        let ask = &budget::priced_ask(limits, ask);
         let grant = budget::grant(&self.gauges(limits, Some(routine), Some(run), now.date())?, ask);
         if let Grant::Go(cap) = grant {
             self.set_aside(payer, &ask.at_worst(cap), now)?;

@@ -1,6 +1,6 @@
 //! The built-in agents, against the mock provider.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Home, assert_has, text};
 use crate::provider::{KEY, Provider, Step, last_result};
@@ -133,4 +133,86 @@ fn a_server_that_is_down_or_a_missing_key_is_named() {
         "put ANTHROPIC_API_KEY in an `env_file`",
     );
     assert_has(home.ok("check keyless.toml"), "the `anthropic` agent has no key");
+}
+
+fn with_model(provider: &Provider, kind: &str, model: &str) -> String {
+    format!("prompt = 'p'\nmodel = '{model}'\n{}", provider.agent(kind))
+}
+
+#[test]
+fn a_model_that_takes_no_tools_in_chat_gets_responses_and_keeps_its_reasoning() {
+    let provider = Provider::start([Step::Tool("bash", json!({ "command": "echo ran" })), Step::Say("Done.")]);
+    let (home, keeps) = (Home::new(), "context = 'continue'");
+    let run = home.run("job", &format!("{keeps}\n{}", with_model(&provider, "openai", "gpt-6-astra")));
+    assert_eq!((text(&run["reply"]), &run["usage"]["tokens"]), ("Done.", &json!(provider.billed())));
+    let second = &provider.seen()[1];
+    assert!(second.head.starts_with("post /v1/responses ") && last_result(second).starts_with("ran"));
+    assert_eq!([&second.body["store"], &second.body["input"][1]["encrypted_content"]], [&json!(false), &json!("x")]);
+
+    // What was said in one dialect is not sent in the other.
+    assert_eq!(home.run("job", &format!("{keeps}\n{}", with_model(&provider, "openai", "qwen3")))["reply"], "Done.");
+    let third = &provider.seen()[2];
+    assert!(third.head.starts_with("post /v1/chat/completions "));
+    assert_eq!(third.body["messages"].as_array().unwrap().len(), 2);
+}
+
+fn chat(delta: Value, reason: &str) -> Step {
+    let usage = json!({ "prompt_tokens": 9, "completion_tokens": 9 });
+    Step::Events(
+        json!([{ "choices": [{ "delta": delta }] }, { "choices": [{ "finish_reason": reason }], "usage": usage }]),
+    )
+}
+
+#[test]
+fn reasoning_goes_back_with_every_message_that_calls_a_tool_even_where_there_was_none() {
+    let calls = json!([{ "id": "t", "function": { "name": "bash", "arguments": "{\"command\":\"true\"}" } }]);
+    let provider = Provider::start([
+        chat(json!({ "reasoning_content": "Hm.", "tool_calls": calls }), "tool_calls"),
+        chat(json!({ "tool_calls": calls }), "tool_calls"),
+        Step::Say("Done."),
+    ]);
+    assert_eq!(Home::new().run("job", &with_model(&provider, "openai", "thinker"))["reply"], "Done.");
+    let sent = &provider.seen()[2].body["messages"];
+    assert_eq!([2, 4].map(|at| sent[at]["reasoning_content"].clone()), ["Hm.", ""]);
+}
+
+#[test]
+fn half_a_reply_is_finished_or_fails_and_says_why() {
+    let usage = json!({ "input_tokens": 9, "output_tokens": 9 });
+    let anthropic = |reason| {
+        Step::Events(json!([
+            { "type": "content_block_start", "index": 0, "content_block": { "type": "text", "text": "Half " } },
+            { "type": "message_delta", "delta": { "stop_reason": reason }, "usage": usage },
+        ]))
+    };
+    let responses = |reason| {
+        let whole = json!({ "status": "incomplete", "incomplete_details": { "reason": reason }, "usage": usage });
+        Step::Events(json!([
+            { "type": "response.output_text.delta", "delta": "Half " }, { "type": "response.incomplete", "response": whole },
+        ]))
+    };
+    let half = || json!({ "content": "Half " });
+    for (kind, model, cut, stopped) in [
+        (
+            "anthropic",
+            "m",
+            anthropic("max_tokens"),
+            vec![("refusal", anthropic("refusal")), ("too long", anthropic("model_context_window_exceeded"))],
+        ),
+        ("openai", "m", chat(half(), "length"), vec![("content_filter", chat(half(), "content_filter"))]),
+        (
+            "openai",
+            "gpt-6-astra",
+            responses("max_output_tokens"),
+            vec![("content_filter", responses("content_filter"))],
+        ),
+    ] {
+        let run = |steps: Vec<Step>| Home::new().run("job", &with_model(&Provider::start(steps), kind, model));
+        assert_eq!(run(vec![cut.clone(), Step::Say("and whole.")])["reply"], "Half and whole.");
+        for (why, step) in stopped.into_iter().chain([("--max-tokens=N", cut)]) {
+            let run = run(vec![step]);
+            assert_eq!(run["outcome"], "failed", "{run}");
+            assert_has(text(&run["reason"]), why);
+        }
+    }
 }

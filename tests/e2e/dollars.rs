@@ -1,5 +1,6 @@
 //! Prices, limits in dollars, the warning, and what `usage` and `check` say of them.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{Home, agent, assert_has, text, until};
@@ -45,28 +46,50 @@ fn list_prices_go_by_class_and_the_stream_meter_stops_past_a_limit() {
 }
 
 #[test]
-fn a_dollar_budget_refuses_a_model_with_no_price() {
-    let (home, provider) = (Home::started(), Provider::start([Step::Say("Hello.")]));
-    home.write("named.toml", format!("prompt = 'p'\nbudget.usd_total = 5\n{}", provider.agent("openai")));
-    let refused = home.ctl("add named.toml");
-    assert_eq!(refused.code, 2);
-    assert_has(refused.err, "[prices.\"m\"]");
+fn the_agents_newest_models_have_their_prices() {
+    let home = Home::new();
+    for (model, input, usd) in [
+        ("claude-opus-5-6", 100_000, 0.67),
+        ("claude-sonnet-5-6[1m]", 100_000, 0.335),
+        ("claude-fable-5-2", 100_000, 1.32),
+        ("gpt-6.2-sol", 100_000, 0.335),
+        ("gpt-6.2-astra", 100_000, 1.34),
+        ("gpt-6.3-astra", 200_000, 4.08),
+    ] {
+        let line = json!({
+            "type": "usage", "model": model, "input_tokens": input, "output_tokens": 10_000,
+            "cache_read_tokens": 100_000, "cache_write_tokens": 10_000,
+        });
+        let run = home.run("job", &agent(&format!("echo '{line}'; echo Done."), "budget.usd_per_run = 10"));
+        assert_eq!([&run["usage"]["usd"], &run["usage"]["estimated"]], [&json!(usd), &json!(false)], "{model}");
+    }
+}
 
-    // One that the agent picks is known only when it runs.
-    home.add("picked", &agent("spend 1; sleep 600", "every = '1s'\nbudget.usd_total = 5"));
-    assert_has(text(&home.await_state("picked", "paused")["reason"]), "the model `m` has no price");
+#[test]
+fn a_model_with_no_price_works_under_a_dollar_limit_at_a_high_estimate_that_is_told_once_and_can_be_corrected() {
+    let (mut home, provider) = (Home::started(), Provider::start([Step::Say("Hello.")]));
+    let told = home.add("named", &format!("prompt = 'p'\nbudget.usd_total = 5\n{}", provider.agent("openai")));
+    assert_has(told, "$16 in and $80 out");
+    let usage = &home.json("start named --wait")["usage"];
+    let millionths = provider.seen()[0].input * 16 + 100 * 80;
+    assert_eq!([&usage["usd"], &usage["estimated"]], [&json!(millionths as f64 / 1e6), &json!(true)]);
 
-    let silent = home.run("silent", &agent("echo no usage line", "budget.usd_total = 5"));
-    assert_has(text(&silent["reason"]), "has no price");
+    // The limit holds at that price, on either meter.
+    let endless = Provider::start([Step::Write(1_000_000)]);
+    let run =
+        home.run("big", &format!("prompt = 'p'\nuntil = 'false'\nbudget.usd_per_run = 1\n{}", endless.agent("openai")));
+    assert!(run["outcome"] == "over_budget" && (0.8..=1.0).contains(&run["usage"]["usd"].as_f64().unwrap()), "{run}");
+    home.end(Signal::KILL);
+    home.start();
+    let run = home.run("picked", &agent("spend 100000; sleep 600", "budget.usd_per_run = 1"));
+    assert_eq!((text(&run["outcome"]), &run["usage"]["usd"]), ("over_budget", &json!(1.6)));
+    assert_eq!(home.ok("inbox").matches("[prices.\"m\"]").count(), 1);
 
-    // And so is one that a later config leaves without a price.
-    home.write("../home/config.toml", PRICES);
+    home.write("../home/config.toml", "prices.m = { input = 1, output = 1 }");
     home.ok("reload");
-    home.ok("add named.toml");
-    home.write("../home/config.toml", "");
-    home.ok("reload");
-    assert_has(text(&home.json("start named --wait")["reason"]), "has no price");
-    assert!(provider.seen().is_empty());
+    let usage = &home.json("start named --wait")["usage"];
+    let millionths = provider.seen()[1].input + 100;
+    assert_eq!([&usage["usd"], &usage["estimated"]], [&json!(millionths as f64 / 1e6), &json!(false)]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod agents;
 mod api;
 mod babysitter;
 mod bad_input;
+mod billing;
 mod budgets;
 mod built_in;
 mod channels;

@@ -27,6 +27,8 @@ pub enum Step {
     Drop,
     /// A status, header lines, and the `error` object.
     Fail(u16, &'static str, Value),
+    /// Streams just these events, whatever was asked. What they bill is the test's to know.
+    Events(Value),
 }
 
 #[derive(Clone)]
@@ -108,7 +110,7 @@ fn answer(mut stream: TcpStream, (state, released): &(Mutex<State>, Condvar)) ->
         step => (matches!(step, Step::Stall), step),
     };
     let (input, output) = match step {
-        Step::Fail(..) => (0, 0),
+        Step::Fail(..) | Step::Events(_) => (0, 0),
         Step::Write(wanted) => (bytes.len() as u64 / 4, wanted.min(cap.unwrap_or(u64::MAX))),
         _ => (bytes.len() as u64 / 4, 100),
     };
@@ -123,7 +125,10 @@ fn answer(mut stream: TcpStream, (state, released): &(Mutex<State>, Condvar)) ->
         )
         .ok();
     }
-    let [first, last, whole] = reply(&path, &body, &step, input, output);
+    let [first, last, whole] = match &step {
+        Step::Events(events) => [events.clone(), json!([]), Value::Null],
+        _ => reply(&path, &body, &step, input, output),
+    };
     let event =
         |event: &Value| event.as_array().unwrap().iter().map(|event| format!("data: {event}\n\n")).collect::<String>();
     let is_stream = body["stream"] == true || path.contains("stream");
@@ -144,8 +149,8 @@ fn reply(path: &str, body: &Value, step: &Step, input: u64, output: u64) -> [Val
     if path.contains("/messages") {
         let call = tool.map(|(name, input)| json!({ "type": "tool_use", "id": "t", "name": name, "input": input }));
         let content: Vec<_> = [json!({ "type": "text", "text": words })].into_iter().chain(call).collect();
-        let start =
-            json!({ "type": "message_start", "message": { "usage": { "input_tokens": input, "output_tokens": 1 } } });
+        let counts = json!({ "input_tokens": input, "output_tokens": 1 });
+        let start = json!({ "type": "message_start", "message": { "id": "msg", "usage": counts } });
         let blocks = content
             .iter()
             .zip(0..)
@@ -157,8 +162,14 @@ fn reply(path: &str, body: &Value, step: &Step, input: u64, output: u64) -> [Val
             whole,
         ]
     } else if path.contains("/responses") {
-        let whole =
-            json!({ "id": "r", "output_text": words, "usage": { "input_tokens": input, "output_tokens": output } });
+        let said =
+            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": words }] });
+        let call = tool.map(|(name, input)| {
+            json!({ "type": "function_call", "call_id": "t", "name": name, "arguments": input.to_string() })
+        });
+        let items: Vec<_> =
+            [json!({ "type": "reasoning", "encrypted_content": "x" }), said].into_iter().chain(call).collect();
+        let whole = json!({ "id": "r", "output": items, "usage": { "input_tokens": input, "output_tokens": output } });
         [
             json!([{ "type": "response.output_text.delta", "delta": words }]),
             json!([{ "type": "response.completed", "response": whole }]),
@@ -189,6 +200,7 @@ fn reply(path: &str, body: &Value, step: &Step, input: u64, output: u64) -> [Val
 
 /// The output of the last tool that a built-in agent ran before this call.
 pub fn last_result(call: &Seen) -> &str {
-    let content = &call.body["messages"].as_array().unwrap().last().unwrap()["content"];
+    let last = call.body.get("input").unwrap_or(&call.body["messages"]).as_array().unwrap().last().unwrap();
+    let content = last.get("output").unwrap_or(&last["content"]);
     content.as_str().unwrap_or_else(|| text(&content[0]["content"]))
 }

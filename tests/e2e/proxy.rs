@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use crate::harness::{Home, assert_has, eventually, text, until};
 use crate::provider::{KEY, Provider, Step};
 
-struct Pass {
+pub struct Pass {
     address: String,
     token: String,
 }
 
 impl Pass {
     /// It ends when the file `NAME.end` appears.
-    fn start(home: &Home, provider: &Provider, name: &str, keys: &str) -> Self {
+    pub fn start(home: &Home, provider: &Provider, name: &str, keys: &str) -> Self {
         home.write(&format!("{name}.toml"), routine(home, provider, name, keys));
         home.ok(&format!("add {name}.toml"));
         home.ok(&format!("start {name}"));
@@ -39,7 +39,7 @@ impl Pass {
         stream
     }
 
-    fn call(&self, head: &str, body: &Value) -> (u16, String) {
+    pub fn call(&self, head: &str, body: &Value) -> (u16, String) {
         answer(self.open(head, body))
     }
 }

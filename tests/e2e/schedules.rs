@@ -2,7 +2,7 @@ use jiff::{SignedDuration, Timestamp};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Home, now, agent, assert_has, signal, text, until};
+use crate::harness::{Home, agent, assert_has, now, signal, text, until};
 
 fn instant(value: &Value) -> Timestamp {
     text(value).parse().unwrap()

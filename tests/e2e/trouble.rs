@@ -110,3 +110,67 @@ fn what_an_agent_says_of_limits_and_keys_changes_nothing() {
     home.await_run("job", "failed");
     assert_eq!(home.status("job")["state"], "active");
 }
+
+#[test]
+fn a_limit_that_no_wait_lifts_ends_the_run_and_one_on_the_account_pauses_the_routine() {
+    let home = Home::started();
+    let too_large = json!({ "code": "rate_limit_exceeded", "message": "Request too large for m" });
+    let anthropic = |status, kind, message| Step::Fail(status, "", json!({ "type": kind, "message": message }));
+    let no_quota = json!({
+        "status": "RESOURCE_EXHAUSTED", "message": "Quota exceeded for metric: m, limit: 0, model: m",
+        "details": [{ "retryDelay": "120s" }],
+    });
+    let codes = ["api_key_spend", "project_spend", "organization_spend", "organization_usage"].map(|whose| {
+        (
+            Step::Fail(429, "", json!({ "code": format!("{whose}_limit_exceeded"), "message": "Spent." })),
+            "Spent.",
+            "paused",
+        )
+    });
+    let worded = [
+        (
+            Step::Events(json!([{ "type": "response.failed", "response": { "error": too_large } }])),
+            "too large",
+            "active",
+        ),
+        (
+            anthropic(429, "rate_limit_error", "Extra usage is required for long context requests."),
+            "long context",
+            "active",
+        ),
+        (
+            anthropic(429, "rate_limit_error", "Usage credits are required for long context requests."),
+            "long context",
+            "active",
+        ),
+        (Step::Fail(429, "", no_quota), "limit: 0", "paused"),
+        (
+            anthropic(400, "invalid_request_error", "You have reached your specified API usage limits."),
+            "usage limits",
+            "paused",
+        ),
+        (
+            anthropic(400, "invalid_request_error", "You have reached your specified workspace API usage limits."),
+            "usage limits",
+            "paused",
+        ),
+    ];
+    for (number, (step, why, state)) in worded.into_iter().chain(codes).enumerate() {
+        let (name, provider) = (format!("job{number}"), Provider::start([step]));
+        home.add(&name, &format!("prompt = 'p'\nmodel = 'gpt-6-astra'\nevery = '1d'\n{}", provider.agent("openai")));
+        assert_has(text(&home.await_run(&name, "failed")["reason"]), why);
+        assert_eq!((text(&home.status(&name)["state"]), provider.seen().len()), (state, 1), "{why}");
+    }
+}
+
+#[test]
+fn a_limit_that_names_no_reset_is_not_waited_for_without_end() {
+    let (home, provider) = (Home::started(), Provider::start([Step::Fail(429, "retry-after: 90\r\n", json!("No."))]));
+    home.add("job", &format!("prompt = 'p'\nuntil = 'false'\n{}", provider.agent("openai")));
+    for wait in 1..=30 {
+        until("the next wait", || provider.seen().len() == wait && home.runs("job")[0]["state"] == "waiting");
+        home.ok("resume job");
+    }
+    assert_has(text(&home.await_run("job", "failed")["reason"]), "no wait has helped");
+    assert_eq!(provider.seen().len(), 31);
+}

@@ -9,11 +9,11 @@ use super::wire::{self, Block, Finale, Line, Message, StreamEvent};
 use crate::agent::calls::Calls;
 use crate::agent::logs::{Logs, entries};
 use crate::agent::{Decoder, Event, Summary, read_lines};
-use crate::meter::reply::AnthropicCounts;
+use crate::meter::errors;
 use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
 use crate::model::tokens::Call;
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::TroubleKind;
 
 /// Claude Code's name for a message that it wrote itself, such as an API error.
 const SYNTHETIC: &str = "<synthetic>";
@@ -95,8 +95,10 @@ impl State {
     /// Until a message has its `stop_reason`, its output count is a placeholder.
     fn count_message(&mut self, message: &Message<'_>, events: &mut Vec<Event>) {
         let model = message.model.as_deref().unwrap_or("unknown");
-        if let Some((id, counts)) = message.id.as_ref().zip(message.usage).filter(|_| model != SYNTHETIC) {
-            self.calls.report(Call { estimated: message.stop_reason.is_none(), ..call(id, model, counts) }, events);
+        if let Some((id, counts)) = message.id.as_ref().zip(message.usage.as_ref()).filter(|_| model != SYNTHETIC) {
+            for call in counts.calls(id, model) {
+                self.calls.report(Call { estimated: message.stop_reason.is_none(), ..call }, events);
+            }
         }
     }
 
@@ -130,7 +132,7 @@ impl State {
     }
 
     fn stream_event(&mut self, event: &StreamEvent<'_>, events: &mut Vec<Event>) {
-        match (&*event.r#type, &event.message, event.usage) {
+        match (&*event.r#type, &event.message, &event.usage) {
             ("message_start", Some(message), _) => {
                 // The model is only asked again once every tool has answered.
                 self.tools.clear();
@@ -138,7 +140,8 @@ impl State {
                 self.count_message(message, events);
             }
             ("message_delta", _, Some(counts)) => {
-                self.streaming.iter().for_each(|(id, model)| self.calls.report(call(id, model, counts), events));
+                let calls = self.streaming.iter().flat_map(|(id, model)| counts.calls(id, model));
+                calls.for_each(|call| self.calls.report(call, events));
             }
             ("message_stop", ..) => self.streaming = None,
             _ => {}
@@ -194,11 +197,7 @@ impl State {
             (Some("billing_error"), _) => Some(TroubleKind::Billing),
             (_, status) => status.and_then(TroubleKind::of_status),
         };
-        self.summary.trouble = kind.map(|kind| Trouble::new(kind, &said));
+        self.summary.trouble = errors::as_worded(kind, &said);
         (self.summary.reply, self.summary.error) = (None, Some(format!("Claude Code reported an error: {said}")));
     }
-}
-
-fn call(id: &str, model: &str, counts: AnthropicCounts) -> Call {
-    Call { long_writes: counts.long_writes(), ..Call::new(id, model, counts.usage()) }
 }

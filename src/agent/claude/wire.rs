@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::meter::reply::AnthropicCounts as Counts;
+use crate::meter::anthropic::Counts;
 
 #[derive(Deserialize)]
 pub struct Line<'a> {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::agent::calls::Calls;
 use crate::agent::logs::{Logs, entries};
 use crate::agent::{Event, Summary, count, text};
+use crate::meter::errors;
 use crate::model::agent::SessionId;
 use crate::model::tokens::{Call, Usage};
 use crate::model::trouble::TroubleKind;
@@ -83,7 +84,8 @@ impl Rollouts {
             Some("server_overloaded" | "internal_server_error") => Some(TroubleKind::Overload),
             Some("context_window_exceeded") => Some(TroubleKind::Overflow),
             Some("unauthorized") => Some(TroubleKind::Auth),
-            _ => TroubleKind::of_status(
+            Some(code) => errors::by_codes(&[code]),
+            None => TroubleKind::of_status(
                 error.as_object()?.values().next()?["http_status_code"].as_u64()?.try_into().ok()?,
             ),
         }

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::rollout::{self, Rollouts};
 use crate::agent::calls::Calls;
 use crate::agent::{Decoder, Event, Summary, describe_call, read_lines, text};
+use crate::meter::errors;
 use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
-use crate::model::trouble::Trouble;
 
 pub struct Stream {
     lines: Lines,
@@ -56,7 +56,7 @@ impl Decoder for Stream {
         self.state.calls.reconcile(events);
         let mut summary = std::mem::take(&mut self.state.summary);
         if let Some(said) = summary.error.take() {
-            summary.trouble = self.rollouts.trouble.map(|kind| Trouble::new(kind, &said));
+            summary.trouble = errors::as_worded(self.rollouts.trouble, &said);
             (summary.reply, summary.error) = (None, Some(format!("Codex reported an error: {said}")));
         } else if !self.state.has_ended {
             summary.error = Some("Codex ended without a result".to_owned());

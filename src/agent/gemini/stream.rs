@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::chats::Chats;
 use crate::agent::calls::Calls;
 use crate::agent::{Decoder, Event, Summary, count, describe_call, read_lines, text};
+use crate::meter::errors;
 use crate::model::agent::SessionId;
 use crate::model::excerpt::Excerpt;
 use crate::model::lines::Lines;
@@ -16,6 +17,8 @@ use crate::model::trouble::{Trouble, TroubleKind};
 
 /// Its exit code when it has no way to log in.
 const NO_LOGIN: i32 = 41;
+/// With these it breaks off in the middle of the work, and then reports a success.
+const GIVING_UP: [&str; 3] = ["Loop detected", "Maximum session turns exceeded", "Context window will overflow"];
 
 pub struct Stream {
     lines: Lines,
@@ -29,6 +32,7 @@ struct State {
     /// The message so far. It is logged only whole: a secret split across two parts would pass the mask.
     saying: Option<Excerpt>,
     tools: BTreeMap<String, String>,
+    gave_up: Option<String>,
     has_ended: bool,
     summary: Summary,
 }
@@ -64,7 +68,7 @@ impl Decoder for Stream {
         if let Some(said) = summary.error.take() {
             // Its events hold no status. Its exit code is that status, modulo 256.
             let kind = exit_code.and_then(|code| TroubleKind::of_status(u16::try_from(code).ok()? + 256));
-            summary.trouble = kind.map(|kind| Trouble::new(kind, &said));
+            summary.trouble = errors::as_worded(kind, &said);
             (summary.reply, summary.error) = (None, Some(format!("Gemini CLI reported an error: {said}")));
         } else if !self.state.has_ended {
             let no_login = Trouble::new(TroubleKind::Auth, "Gemini CLI has no key, and is not logged in");
@@ -103,7 +107,13 @@ impl State {
                 };
                 self.tools.remove(tool_id).filter(|_| is_denial).into_iter().for_each(|call| self.summary.deny(call));
             }
-            "error" => events.push(Event::Log(format!("[gemini] {}", text(&line["message"])))),
+            "error" => {
+                let said = text(&line["message"]);
+                events.push(Event::Log(format!("[gemini] {said}")));
+                if GIVING_UP.iter().any(|words| said.starts_with(words)) {
+                    self.gave_up = Some(said.to_owned());
+                }
+            }
             "result" => self.result(line),
             _ => {}
         }
@@ -117,7 +127,8 @@ impl State {
 
     fn result(&mut self, line: &Value) {
         self.has_ended = true;
-        self.summary.error = (line["status"] != "success").then(|| text(&line["error"]["message"]).to_owned());
+        let failure = (line["status"] != "success").then(|| text(&line["error"]["message"]).to_owned());
+        self.summary.error = failure.or(self.gave_up.take());
         for (model, counts) in line["stats"]["models"].as_object().into_iter().flatten() {
             let [total, whole, cached] = ["total_tokens", "input_tokens", "cached"].map(|key| count(&counts[key]));
             self.calls.add_total(model.clone(), Usage::from_whole_input(whole, cached, 0, total.saturating_sub(whole)));

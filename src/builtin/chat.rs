@@ -1,16 +1,21 @@
-//! A conversation in the Chat Completions API, which OpenAI and most local servers speak.
+//! A conversation in the Chat Completions API, which most servers speak.
 
 use serde_json::{Value, json};
 
 use super::tools::{Tool, ToolCall};
-use super::{Dialect, SYSTEM, Turn};
+use super::{Dialect, End, SYSTEM, Turn};
 use crate::agent::built_in::Brief;
 use crate::meter::Api;
+
+/// DeepSeek refuses a conversation in which a message with tool calls lacks this, even where it was empty.
+const REASONING: &str = "reasoning_content";
 
 #[derive(Default)]
 pub struct Reply {
     text: String,
+    reasoning: Option<String>,
     calls: Vec<PartialCall>,
+    end: End,
 }
 
 #[derive(Default)]
@@ -29,7 +34,12 @@ impl Dialect for Reply {
 
     fn request(brief: &Brief, tools: &[Tool], messages: &[Value]) -> Value {
         let system = json!({ "role": "system", "content": SYSTEM });
-        let messages: Vec<_> = [&system].into_iter().chain(messages).collect();
+        let mut messages: Vec<_> = [&system].into_iter().chain(messages).cloned().collect();
+        let is_deepseek = [&brief.model, &brief.provider].iter().any(|name| name.to_lowercase().contains("deepseek"));
+        if is_deepseek || messages.iter().any(|message| message[REASONING].is_string()) {
+            let lacking = messages.iter_mut().filter(|it| it["tool_calls"].is_array() && it[REASONING].is_null());
+            lacking.for_each(|message| message[REASONING] = "".into());
+        }
         let mut request = json!({ "model": brief.model, "stream": true, "stream_options": { "include_usage": true }, "messages": messages });
         request[Api::chat_cap_key(&brief.provider)] =
             brief.options.max_tokens.unwrap_or(Api::Chat.default_cap()).into();
@@ -46,6 +56,15 @@ impl Dialect for Reply {
         let choice = &event["choices"][0];
         let message = if choice["delta"].is_object() { &choice["delta"] } else { &choice["message"] };
         self.text += ["content", "refusal"].iter().find_map(|key| message[key].as_str()).unwrap_or_default();
+        if let Some(part) = message[REASONING].as_str() {
+            self.reasoning.get_or_insert_default().push_str(part);
+        }
+        if message["refusal"].as_str().is_some_and(|refusal| !refusal.is_empty()) {
+            self.end = End::Refused("refusal".to_owned());
+        }
+        if let Some(end) = End::of(&choice["finish_reason"]).filter(|end| *end != End::Finished) {
+            self.end = end;
+        }
         for call in message["tool_calls"].as_array().into_iter().flatten() {
             let [id, name] = [&call["id"], &call["function"]["name"]].map(|it| it.as_str().unwrap_or_default());
             // Some servers give every call the same index, or none, and tell them apart by their ids alone.
@@ -84,6 +103,9 @@ impl Dialect for Reply {
             self.text.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
         let text = after_thoughts.map_or(&*self.text, |(_, text)| text).to_owned();
         let mut message = json!({ "role": "assistant", "content": text });
+        if let Some(reasoning) = self.reasoning {
+            message[REASONING] = reasoning.into();
+        }
         if !calls.is_empty() {
             let echo = |(call, partial): (&ToolCall, &PartialCall)| {
                 let function = json!({ "name": call.name, "arguments": call.input.to_string() });
@@ -93,7 +115,7 @@ impl Dialect for Reply {
             };
             message["tool_calls"] = calls.iter().zip(&self.calls).map(echo).collect();
         }
-        Turn { message, text, calls }
+        Turn { messages: vec![message], text, calls, end: self.end }
     }
 
     fn results(outputs: Vec<(String, String)>) -> Vec<Value> {
