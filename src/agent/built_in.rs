@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 
+use super::allow::Denial;
 use super::{Decoder, Event, Invocation, Setting, Summary, read_lines};
 use crate::model::agent::{Access, AgentKind, Profile, SessionId};
 use crate::model::fault::Flaw;
@@ -122,7 +123,7 @@ impl Decoder for Reports {
                 Report::Log(line) => events.push(Event::Log(line)),
                 Report::Used(call) => events.push(Event::Usage(call)),
                 Report::ToolRuns(runs) => self.tool_runs = runs,
-                Report::Denied(action) => summary.deny(action),
+                Report::Denied(action) => summary.deny(Denial::Access(action)),
                 Report::Done(reply) => (summary.reply, summary.error) = (Some(reply), None),
                 Report::Failed(error, trouble) => (summary.error, summary.trouble) = (Some(error), trouble),
             }

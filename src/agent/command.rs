@@ -29,6 +29,7 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
         files: names("{prompt_file}").then(|| (prompt_file.clone(), task.prompt.clone())).into_iter().collect(),
     };
     it.set("LOOPD_ACCESS", task.access.into());
+    it.set("LOOPD_ALLOW", &profile.allow.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
     profile.api_key_env.iter().zip(setting.key).for_each(|(name, key)| it.set(name, key));
     (it, Box::new(Output::new(profile.model.as_deref().unwrap_or("unknown"), task.prompt.len())))
 }

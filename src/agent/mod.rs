@@ -1,5 +1,6 @@
 //! A file or a folder for each kind of agent: its command line, and its output as common events.
 
+pub mod allow;
 pub mod built_in;
 mod calls;
 mod caveats;
@@ -10,8 +11,12 @@ mod command;
 pub mod fuzz;
 mod gemini;
 mod logs;
+pub mod models;
 mod opencode;
+pub mod own;
 pub mod route;
+#[cfg(test)]
+mod route_tests;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +24,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use self::allow::Denial;
 pub use self::caveats::access_caveat;
 use self::route::{Route, Variables};
 use crate::model::agent::{AgentKind, Profile, SessionId};
@@ -49,14 +55,14 @@ pub struct Summary {
     pub error: Option<String>,
     /// The class of that failure, if it was the provider's.
     pub trouble: Option<Trouble>,
-    pub denied: Vec<String>,
+    pub denied: Vec<Denial>,
     pub session: Option<SessionId>,
 }
 
 impl Summary {
-    fn deny(&mut self, action: String) {
-        if self.denied.len() < MAX_DENIALS {
-            self.denied.push(action);
+    fn deny(&mut self, denial: Denial) {
+        if self.denied.len() < MAX_DENIALS && !self.denied.contains(&denial) {
+            self.denied.push(denial);
         }
     }
 }
@@ -197,6 +203,11 @@ pub fn own_state(kind: AgentKind, setting: &Setting<'_>) -> Vec<PathBuf> {
         }
         AgentKind::Command => Vec::new(),
     }
+}
+
+/// The name and the value of each header that the agent's owner has it send.
+pub fn own_headers(kind: AgentKind, variables: Variables<'_>) -> Vec<(String, String)> {
+    if kind == AgentKind::Claude { claude::Settings::read(variables).headers() } else { Vec::new() }
 }
 
 pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {

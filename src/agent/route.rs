@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
-
 use super::caveats::meter_caveat;
-use crate::model::agent::{AccountKey, AgentKind, Meter, Metering, Profile};
+use super::own::{Address, Key, Own};
+use crate::model::agent::{AccountKey, AgentKind, Meter, Metering, Payment, Profile};
 use crate::model::fault::Flaw;
 
 /// With no key, these decide whose login an agent uses.
@@ -25,10 +24,6 @@ impl Variables<'_> {
     pub fn folder(self, variable: &str, in_home: &str) -> PathBuf {
         self.get(variable)
             .map_or_else(|| PathBuf::from(self.get("HOME").unwrap_or_default()).join(in_home), PathBuf::from)
-    }
-
-    pub fn has_codex_login(self) -> bool {
-        self.folder("CODEX_HOME", ".codex").join("auth.json").exists()
     }
 }
 
@@ -93,18 +88,15 @@ impl Provider {
     }
 }
 
-pub struct Key {
-    pub variable: String,
-    pub value: String,
-}
-
 pub struct Route {
     pub provider: Option<Provider>,
     /// `None` when only the agent knows.
     pub url: Option<String>,
-    /// Somebody chose `url`.
+    /// It does not lead to the vendor's own API.
     pub is_custom: bool,
     pub key: Option<Key>,
+    /// `None` where it has neither a key nor a login to send.
+    pub payment: Option<Payment>,
     /// What a rate limit belongs to.
     pub account: AccountKey,
     pub metering: Metering,
@@ -114,39 +106,40 @@ pub struct Route {
 
 impl Route {
     pub fn of(profile: &Profile, variables: Variables<'_>) -> Self {
-        let (kind, provider) = (profile.kind, Provider::of(profile));
-        // Claude Code lets its owner's settings file override its variables.
-        let settings = (kind == AgentKind::Claude).then(|| claude_settings(variables)).flatten().unwrap_or_default();
-        let setting = |name: &str| settings["env"][name].as_str().map(str::to_owned).or_else(|| variables.get(name));
-        let in_variable = match kind {
-            AgentKind::Claude | AgentKind::Anthropic => setting("ANTHROPIC_BASE_URL"),
-            AgentKind::Gemini => setting("GOOGLE_GEMINI_BASE_URL"),
-            AgentKind::Openai => setting("OPENAI_BASE_URL"),
-            _ => None,
+        let (kind, provider, own) = (profile.kind, Provider::of(profile), Own::of(profile, variables));
+        let address = profile.base_url.clone().map_or(own.address, Address::Custom);
+        let url = match (&address, provider) {
+            (Address::Custom(url), Some(provider)) => Some(provider.root(url)),
+            (Address::Custom(url), None) => Some(url.trim_end_matches('/').to_owned()),
+            (Address::Unknown, _) => None,
+            (Address::Vendor | Address::Cloud(_), provider) => provider.map(|provider| provider.own_url().to_owned()),
         };
-        let custom = profile.base_url.clone().or(in_variable.filter(|url| !url.is_empty()));
-        let is_custom = custom.is_some();
-        let url = match (custom, provider) {
-            (Some(url), Some(provider)) => Some(provider.root(&url)),
-            (Some(url), None) => Some(url.trim_end_matches('/').to_owned()),
-            (None, provider) => provider.map(|provider| provider.own_url().to_owned()),
-        };
-        let key = key(profile, provider, variables);
-        let is_on = |name: &&&str| setting(name).is_some_and(|value| !matches!(&*value, "" | "0" | "false"));
-        let cloud = cloud_switches(kind).iter().find(is_on).filter(|_| profile.base_url.is_none());
+        let cloud = if let Address::Cloud(switch) = address { Some(switch) } else { None };
+        let key = profile.api_key_env.as_ref().map_or(own.key, |name| Key::in_variables(&[name], variables));
+        let holds_login_back =
+            matches!(kind, AgentKind::Codex | AgentKind::Gemini) && profile.base_url.is_some() && !profile.send_login;
+        let login = own.login.filter(|_| !holds_login_back);
+        let payment = cloud.map(|_| Payment::Cloud).or(key.as_ref().map(|_| Payment::Key)).or(login);
 
-        let variable = key.as_ref().map(|key| &key.variable).or(profile.api_key_env.as_ref());
-        let (meter, why) = match (profile.meter, variable, cloud) {
+        let place = key.as_ref().map(Key::place).or(profile.api_key_env.clone());
+        let (meter, why) = match (profile.meter, place, cloud) {
             (Some(meter), ..) => (meter, format!("its profile has meter = \"{meter}\"")),
             _ if kind.is_built_in() => (Meter::Proxy, "it is built in".to_owned()),
             (.., Some(switch)) => {
                 (Meter::Stream, format!("{switch} is set, and the proxy does not speak to that cloud"))
             }
+            _ if address == Address::Unknown => {
+                (Meter::Stream, "its own config names a provider that the proxy cannot stand in for".to_owned())
+            }
             _ if url.is_none() && kind == AgentKind::Command => (Meter::Stream, "it has no `base_url`".to_owned()),
             _ if url.is_none() => (Meter::Stream, "its `model` names no provider that the proxy knows".to_owned()),
-            (_, Some(variable), _) => (Meter::Proxy, format!("it uses the API key in {variable}")),
+            (_, Some(place), _) => (Meter::Proxy, format!("it uses the API key in {place}")),
             _ if kind == AgentKind::Command => (Meter::Proxy, "it has a `base_url`".to_owned()),
-            _ => (Meter::Stream, "no API key is set, so it uses its own login".to_owned()),
+            _ if kind == AgentKind::Claude && login == Some(Payment::Key) => {
+                (Meter::Proxy, "it gets an API key from its `apiKeyHelper`".to_owned())
+            }
+            _ if login.is_some() => (Meter::Stream, "no API key is set, so it uses its own login".to_owned()),
+            _ => (Meter::Stream, "no API key is set".to_owned()),
         };
         let metering = Metering { meter, why, caveat: meter_caveat(kind, meter) };
         let login = LOGIN_VARIABLES.map(|name| variables.get(name).filter(|_| key.is_none()));
@@ -155,26 +148,65 @@ impl Route {
         let program = (kind == AgentKind::Command).then_some((&profile.program, &profile.leading_args));
         let account =
             AccountKey::of(&(kind, program, &url, opencode_provider, key.as_ref().map(|key| &key.value), login));
-        let mut route = Self { provider, url, is_custom, key, account, metering, problem: None };
-        route.problem = route.find_problem(profile, cloud.copied());
+        let is_custom = address != Address::Vendor;
+        let mut route = Self { provider, url, is_custom, key, payment, account, metering, problem: None };
+        route.problem = route.find_problem(profile, cloud);
         route
+    }
+
+    fn usual_variable(&self, kind: AgentKind) -> &'static str {
+        self.provider.map_or("its provider's key", |provider| match provider {
+            Provider::OpenAi if kind != AgentKind::Codex => "OPENAI_API_KEY",
+            _ => provider.key_variables()[0],
+        })
+    }
+
+    /// How its calls are paid for, and who gets the key or the login. The error is that it can make no call.
+    pub fn paying(&self, profile: &Profile) -> Result<String, Flaw> {
+        let kind = profile.kind;
+        let to = self.url.as_ref().filter(|_| self.problem.is_none());
+        let goes = to.map(|url| format!(", and goes to {url}")).unwrap_or_default();
+        let log_in = match kind {
+            AgentKind::Claude => "claude auth login",
+            AgentKind::Codex => "codex login",
+            AgentKind::Gemini => "gemini",
+            _ => "opencode auth login",
+        };
+        let is_opaque =
+            kind == AgentKind::Command || (self.url.is_none() && (self.is_custom || profile.model.is_some()));
+        let needs_something = matches!(kind, AgentKind::Claude | AgentKind::Gemini) || !self.is_custom;
+        Ok(match (self.payment, &self.key) {
+            (Some(Payment::Cloud), _) => "by its cloud account, which loopd does not look into".to_owned(),
+            (_, Some(key)) => format!("by API key: its key is in {}{goes}", key.place()),
+            (Some(Payment::Key), None) => "by an API key that it keeps to itself".to_owned(),
+            (Some(Payment::Subscription), None) if self.is_custom => {
+                format!("by subscription: its login is sent{goes}")
+            }
+            (Some(Payment::Subscription), None) => "by subscription, through its own login".to_owned(),
+            (None, None) if is_opaque => "in a way that loopd cannot see".to_owned(),
+            (None, None) if needs_something => {
+                let fix = format!("run `{log_in}`, or put {} in an `env_file`", self.usual_variable(kind));
+                return Err(Flaw::new("it is not logged in and has no key, so it cannot make a call", fix));
+            }
+            (None, None) if kind == AgentKind::Codex && profile.base_url.is_some() => {
+                "with nothing: `base_url` gets no key, and no ChatGPT login without send_login = true".to_owned()
+            }
+            (None, None) => "with no key, so its server must need none".to_owned(),
+        })
     }
 
     fn find_problem(&self, profile: &Profile, cloud: Option<&str>) -> Option<Flaw> {
         let kind = profile.kind;
-        let usual = self.provider.map_or("its key", |provider| match provider {
-            Provider::OpenAi if kind != AgentKind::Codex => "OPENAI_API_KEY",
-            _ => provider.key_variables()[0],
-        });
+        let usual = self.usual_variable(kind);
         let is_proxied = self.metering.meter == Meter::Proxy;
+        let sends_chatgpt_login = kind == AgentKind::Codex && self.payment == Some(Payment::Subscription);
         let (cause, fix) = match (&self.key, &profile.api_key_env) {
             (None, Some(name)) => {
                 (format!("{name}, which `api_key_env` names, is not set"), "put it in an `env_file`".into())
             }
-            (Some(key), _) if !key.value.bytes().all(|b| b.is_ascii_graphic()) => (
-                format!("the key in {} holds a space or a special character", key.variable),
-                "copy it again".to_owned(),
-            ),
+            (Some(key), _) if !key.value.bytes().all(|b| b.is_ascii_graphic()) => {
+                (format!("the key in {} holds a space or a special character", key.place()), "copy it again".to_owned())
+            }
             _ if self.url.as_deref().is_some_and(|url| !url::Url::parse(url).is_ok_and(|url| url.has_host())) => {
                 ("the base URL in its variables is not a web address".to_owned(), "start it with https://".to_owned())
             }
@@ -191,11 +223,15 @@ impl Route {
             _ if is_proxied && let Some(switch) = cloud => {
                 (format!("the proxy cannot meter an agent with {switch} set"), "use meter = \"stream\"".to_owned())
             }
+            _ if is_proxied && self.url.is_none() && kind == AgentKind::Codex => (
+                "the proxy cannot stand in for the provider that Codex's config names".to_owned(),
+                "give its address as `base_url`, or use meter = \"stream\"".to_owned(),
+            ),
             (None, _) if kind.is_built_in() && !self.is_custom => (
                 format!("the `{kind}` agent has no key"),
                 format!("put {usual} in an `env_file`, or name a server that needs none with `base_url`"),
             ),
-            (None, _) if is_proxied && !self.is_custom && kind != AgentKind::Claude => (
+            (None, _) if is_proxied && (!self.is_custom || sends_chatgpt_login) && kind != AgentKind::Claude => (
                 format!("the proxy cannot meter a login of `{kind}`"),
                 format!("put {usual} in an `env_file`, or use meter = \"stream\""),
             ),
@@ -207,104 +243,6 @@ impl Route {
     /// The variables through which the agent, or a tool of its, could reach the provider without the proxy.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         let usual = self.provider.map(Provider::key_variables).unwrap_or_default();
-        usual.iter().copied().chain(self.key.as_ref().map(|key| &*key.variable))
-    }
-}
-
-/// The variable that the agent itself would read. Codex prefers its login to OPENAI_API_KEY.
-fn key(profile: &Profile, provider: Option<Provider>, variables: Variables<'_>) -> Option<Key> {
-    let read = |name: &str| Some(Key { variable: name.to_owned(), value: variables.get(name)? });
-    if let Some(name) = &profile.api_key_env {
-        return read(name);
-    }
-    let applies = |name: &&&str| match (profile.kind, **name) {
-        (kind, "CODEX_API_KEY") => kind == AgentKind::Codex,
-        (AgentKind::Codex, _) => !variables.has_codex_login(),
-        (kind, "ANTHROPIC_AUTH_TOKEN") => kind == AgentKind::Claude,
-        (kind, "GOOGLE_GENERATIVE_AI_API_KEY") => kind == AgentKind::Opencode,
-        _ => true,
-    };
-    provider?.key_variables().iter().filter(applies).find_map(|name| read(name))
-}
-
-/// Each sends the agent to a cloud's own API.
-pub fn cloud_switches(kind: AgentKind) -> &'static [&'static str] {
-    match kind {
-        AgentKind::Claude => &["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"],
-        AgentKind::Gemini => &["GOOGLE_GENAI_USE_VERTEXAI"],
-        _ => &[],
-    }
-}
-
-fn claude_settings(variables: Variables<'_>) -> Option<Value> {
-    let file = variables.folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json");
-    serde_json::from_str(&crate::load::prose(&file).ok()?).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::agent::AgentChoice;
-    use crate::routine::tests::routine;
-
-    /// "proxy https://… KEY", with a "!" for a problem.
-    fn route(keys: &str, set: &str) -> String {
-        let AgentChoice::Inline(profile) = routine(&format!("prompt = 'p'\nagent = {{ {keys} }}")).agent else {
-            panic!()
-        };
-        let value =
-            |name: &str| set.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned);
-        let route = Route::of(&profile, Variables(&value));
-        let (url, key) = (route.url.unwrap_or_default(), route.key.map(|key| key.variable).unwrap_or_default());
-        format!("{}{} {url} {key}", route.metering.meter, if route.problem.is_some() { "!" } else { "" })
-            .trim()
-            .to_owned()
-    }
-
-    #[test]
-    fn a_key_brings_the_proxy_and_a_login_the_stream() {
-        for (keys, set, expected) in [
-            ("kind = 'claude'", "ANTHROPIC_API_KEY=", "stream https://api.anthropic.com"),
-            (
-                "kind = 'claude'",
-                "ANTHROPIC_AUTH_TOKEN=k ANTHROPIC_BASE_URL=http://h/",
-                "proxy http://h ANTHROPIC_AUTH_TOKEN",
-            ),
-            ("kind = 'claude', meter = 'proxy'", "", "proxy https://api.anthropic.com"),
-            ("kind = 'claude', base_url = 'http://h/v1', api_key_env = 'K'", "", "proxy! http://h"),
-            (
-                "kind = 'claude'",
-                "ANTHROPIC_API_KEY=k CLAUDE_CODE_USE_BEDROCK=1",
-                "stream https://api.anthropic.com ANTHROPIC_API_KEY",
-            ),
-            ("kind = 'codex', base_url = 'http://h:1'", "OPENAI_API_KEY=k", "proxy http://h:1/v1 OPENAI_API_KEY"),
-            ("kind = 'codex', meter = 'proxy'", "", "proxy! https://api.openai.com/v1"),
-            (
-                "kind = 'gemini', base_url = 'http://h/x/v1beta/', meter = 'stream'",
-                "GEMINI_API_KEY=k",
-                "stream http://h/x GEMINI_API_KEY",
-            ),
-            ("kind = 'opencode', model = 'openai/m'", "CODEX_API_KEY=k", "stream https://api.openai.com/v1"),
-            ("kind = 'opencode', model = 'other/m', api_key_env = 'K'", "K=k", "stream  K"),
-            ("kind = 'openai', base_url = 'http://h/api'", "", "proxy http://h/api"),
-            ("kind = 'openai'", "OPENAI_BASE_URL=http://u:p@h/v1", "proxy! http://u:p@h/v1"),
-            ("kind = 'anthropic'", "", "proxy! https://api.anthropic.com"),
-            ("kind = 'anthropic'", "ANTHROPIC_API_KEY=k\u{200b}", "proxy! https://api.anthropic.com ANTHROPIC_API_KEY"),
-            ("kind = 'command', command = 'x', base_url = 'http://h/v1/'", "", "proxy http://h/v1"),
-            ("kind = 'command', command = 'x', base_url = 'http://h', api_key_env = 'K'", "K=k", "proxy http://h K"),
-        ] {
-            assert_eq!(route(keys, set), expected, "{keys} with {set}");
-        }
-    }
-
-    #[test]
-    fn an_agents_own_files_keep_a_key_from_going_astray() {
-        let home = tempfile::tempdir().unwrap();
-        std::fs::write(home.path().join("auth.json"), "{}").unwrap();
-        std::fs::write(home.path().join("settings.json"), r#"{"env":{"ANTHROPIC_BASE_URL":"http://gate"}}"#).unwrap();
-        let set =
-            format!("CODEX_HOME={0} CLAUDE_CONFIG_DIR={0} OPENAI_API_KEY=k ANTHROPIC_API_KEY=k", home.path().display());
-        assert_eq!(route("kind = 'codex'", &set), "stream https://api.openai.com/v1");
-        assert_eq!(route("kind = 'claude'", &set), "proxy http://gate ANTHROPIC_API_KEY");
+        usual.iter().copied().chain(self.key.iter().filter(|key| key.file.is_none()).map(|key| &*key.name))
     }
 }

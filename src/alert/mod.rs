@@ -32,7 +32,9 @@ pub fn of_run(run: &Run, ending: &Ending, is_repeat: bool) -> Vec<Alert> {
     let with_reason = |kind, more: &str| Alert::new(kind, format!("{reason}\n\n{more}").trim_end());
     let own = match outcome {
         Outcome::Ok if !ending.findings.is_empty() => None,
-        Outcome::Ok if !reply.is_empty() && run.branch.is_none() => Some(Alert::new(Kind::Finding, &reply)),
+        Outcome::Ok if !reply.is_empty() && run.branch.is_none() && run.denial().is_none() => {
+            Some(Alert::new(Kind::Finding, &reply))
+        }
         Outcome::Ok | Outcome::Verified | Outcome::Reviewed | Outcome::Claimed => {
             Some(with_reason(Kind::Finding, &reply))
         }

@@ -74,7 +74,7 @@ pub fn body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub async fn reopen(State(api): State<Api>, Path(id): Path<String>, request: Bytes) -> Reply<Receipt> {
-    api.order(Order::Continue(id.parse()?, body(&request)?)).await
+    api.order(Order::Continue(api.run_id(&id).await?, body(&request)?)).await
 }
 
 pub async fn inbox(State(api): State<Api>, params: Params) -> Reply<Vec<Item>> {
@@ -125,19 +125,20 @@ pub async fn retry(State(api): State<Api>, Path(id): Path<String>) -> Reply<Rece
 }
 
 pub async fn run(State(api): State<Api>, Path(id): Path<String>) -> Reply<RunDetail> {
-    api.report(move |reports| reports.run(id.parse()?)).await.map(Json)
+    api.report(move |reports| reports.run(reports.run_id(id.parse()?)?)).await.map(Json)
 }
 
 pub async fn transcript(State(api): State<Api>, Path(id): Path<String>, params: Params) -> Reply<Piece> {
-    api.report(move |reports| reports.transcript(id.parse()?, filter(params)?.offset.unwrap_or(0))).await.map(Json)
+    let id = api.run_id(&id).await?;
+    api.report(move |reports| reports.transcript(id, filter(params)?.offset.unwrap_or(0))).await.map(Json)
 }
 
 pub async fn diff(State(api): State<Api>, Path(id): Path<String>) -> Reply<Diff> {
-    branch::diff(&api.places, id.parse()?, &[]).await.map(|(tree, bytes)| Json(Diff::new(tree, &bytes)))
+    branch::diff(&api.places, api.run_id(&id).await?, &[]).await.map(|(tree, bytes)| Json(Diff::new(tree, &bytes)))
 }
 
 pub async fn merge(State(api): State<Api>, Path(id): Path<String>) -> Reply<Merge> {
-    let id = id.parse()?;
+    let id = api.run_id(&id).await?;
     // In a task of its own, so that a client which leaves does not cut it off halfway.
     let merging = tokio::spawn(async move { branch::merge(&api.store, &api.places, id, None).await });
     merging.await.map_err(|error| Fault::failed(format!("the merge was cut off: {error}")))?.map(Json)
@@ -153,7 +154,7 @@ pub async fn next(State(api): State<Api>, Path(name): Path<String>, params: Para
 }
 
 pub async fn stop_run(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
-    api.order(Order::Stop(Runs::One(id.parse()?))).await
+    api.order(Order::Stop(Runs::One(api.run_id(&id).await?))).await
 }
 
 pub async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Reply<Receipt> {

@@ -28,6 +28,7 @@ pub use self::guard::inside_run;
 pub use self::openapi::openapi;
 use crate::engine::order::Handle;
 use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::id::{RunId, Target};
 use crate::os::places::Places;
 use crate::os::runtime::blocking;
 use crate::report::Reports;
@@ -57,6 +58,14 @@ impl Api {
         let reports =
             Reports { places: Arc::clone(&self.places), config: Arc::clone(&health.config), health: Some(health) };
         blocking(move || query(&reports)).await
+    }
+
+    /// A run's id, or the name of a routine for its latest run.
+    pub async fn run_id(&self, text: &str) -> Result<RunId> {
+        match text.parse()? {
+            Target::Run(id) => Ok(id),
+            name => self.report(|reports| reports.run_id(name)).await,
+        }
     }
 
     pub async fn serve(self, listener: UnixListener) {

@@ -87,7 +87,7 @@ fn named(path: &'static str, summary: &'static str, order: fn(RoutineName) -> Or
 
 fn say(path: &'static str, summary: &'static str, word: fn(Option<String>) -> Word) -> Route {
     post(path, summary, async move |State(api): State<Api>, Path(id): Path<String>, request: Bytes| {
-        api.order(Order::Say(id.parse()?, word(body::<TextRequest>(&request)?.text))).await
+        api.order(Order::Say(api.run_id(&id).await?, word(body::<TextRequest>(&request)?.text))).await
     })
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::model::fault::Flaw;
-use crate::model::id::{RoutineName, RunId, Target};
+use crate::model::id::{RoutineName, Target};
 use crate::model::limit::{Amount, Unit};
 use crate::model::period::Moment;
 use crate::store::Grouping;
@@ -14,7 +14,7 @@ use crate::store::Grouping;
 #[derive(Parser)]
 #[command(name = "loopctl", version)]
 #[command(
-    after_help = "Exit codes: 0 success, 1 failure, 2 bad usage or input, 3 a change needs loopd and it is down."
+    after_help = "Where a command takes a RUN, a routine's NAME stands for its latest.\n\nExit codes: 0 success, 1 failure, 2 bad usage or input, 3 a change needs loopd and it is down."
 )]
 pub struct Args {
     /// The daemon's home [default: $LOOPD_HOME, else the XDG folders]
@@ -100,7 +100,8 @@ pub enum Verb {
     },
     /// Reopen a loop that a limit stopped
     Continue {
-        run: RunId,
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
         /// How many more passes it gets [default: `max_passes` again, if it reached that]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         passes: Option<u32>,
@@ -110,23 +111,35 @@ pub enum Verb {
     },
     /// Answer a run's question
     Reply {
-        run: RunId,
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
         #[arg(required = true)]
         text: Vec<String>,
     },
     /// Accept the spec or the work that a run waits with; this merges nothing
-    Approve { run: RunId },
+    Approve {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+    },
     /// Send the spec or the work back with TEXT; with none, cancel the run
-    Reject { run: RunId, text: Vec<String> },
+    Reject {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+        text: Vec<String>,
+    },
     /// Show what a run changed in its worktree
     Diff {
-        run: RunId,
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
         /// Only which files, and how much
         #[arg(long)]
         stat: bool,
     },
     /// Merge a run's branch into what you have checked out; on a conflict nothing changes
-    Merge { run: RunId },
+    Merge {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+    },
     /// Remove the worktrees of runs that have ended, and the branches that are merged
     Gc,
     /// Write a routine to start from; with no TEMPLATE, list them
@@ -134,6 +147,8 @@ pub enum Verb {
         template: Option<String>,
         /// [default: TEMPLATE.toml]
         file: Option<PathBuf>,
+        #[command(flatten)]
+        given: super::init::Given,
     },
     /// Start no more runs; with --all, the brake, which also stops the passes at work
     Pause(Which),
@@ -164,7 +179,10 @@ pub enum Verb {
         target: Target,
     },
     /// Show one run, with its passes
-    Show { run: RunId },
+    Show {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+    },
     /// Print the transcript of a run, or of a routine's latest
     Logs {
         #[arg(value_name = "RUN|NAME")]
@@ -221,6 +239,12 @@ pub enum Verb {
     Schema { which: Document },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the names and ids that may follow these words, for the shells' completions
+    #[command(hide = true)]
+    Complete {
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
     /// Write the man pages into a folder
     Man { dir: PathBuf },
 }

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::style::{self, BOLD, DIM, GOOD, WARY, paint, plain};
 use super::{Cli, all_or_faults};
+use crate::agent::models;
 use crate::load::{self, Source};
 use crate::model::agent::{AgentChoice, Context};
 use crate::model::event::Pacing;
@@ -14,7 +15,6 @@ use crate::model::fan::Items;
 use crate::model::fault::Result;
 use crate::model::limit::{Unit, Window};
 use crate::model::metric::{Goal, Margin, Metric, Score};
-use crate::model::money::Rates;
 use crate::model::routine::{Planner, Reviewer, Sandbox};
 use crate::model::text::{counted, quoted};
 use crate::model::worktree::WorktreeRules;
@@ -64,17 +64,12 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
     let uncapped = is_uncapped.then(|| paint(DIM, "with no limit on a run, one run may use it all"));
     let who = |agent: &AgentExplanation| {
         let program = Some(&agent.program).filter(|program| **program != agent.name);
-        let details = [Some(&agent.name), program, agent.model.as_ref(), agent.base_url.as_ref()];
-        plain(details.into_iter().flatten().cloned().collect::<Vec<_>>().join(", "))
+        listed([Some(&agent.name), program, agent.base_url.as_ref()].map(Option::<&String>::cloned))
     };
+    let pays = |it: &AgentExplanation| if it.can_call { plain(&it.pays_note) } else { paint(WARY, &it.pays_note) };
     let in_dollars = it.budget.iter().any(|limit| limit.unit == Unit::Usd);
-    let open_price = in_dollars.then(|| {
-        paint(
-            WARY,
-            "not known until the agent picks a model. The newest are often not listed, and one with no price \
-                    pauses the routine;\nto be sure, name a model in full with `model`",
-        )
-    });
+    let open_price =
+        in_dollars.then(|| "not known until it runs; a model with none counts at a high estimate".to_owned());
     let nobody = it.budget.is_empty().then(|| "none: no model is called".to_owned());
     let facts = style::facts([
         ("about", it.description.as_ref().map(plain)),
@@ -105,11 +100,22 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         ("approve", it.approve.then(|| "you have the last word".to_owned())),
         ("finishes", it.until.as_ref().filter(|_| it.finishes).map(|until| plain(format!("when {until}")))),
         ("agent", agent.map(who).or(nobody)),
+        ("model", agent.and_then(model)),
+        ("pays", agent.map(pays)),
         ("notifies", (!it.channels.is_empty()).then(|| plain(it.channels.join(", ")))),
         ("access", agent.map(|agent| noted(agent.access.to_string(), agent.access_note.as_ref()))),
+        (
+            "allow",
+            agent.filter(|it| !it.allow.is_empty()).map(|it| listed(it.allow.iter().map(|it| Some(it.to_string())))),
+        ),
         ("context", agent.filter(|agent| agent.context != Context::Fresh).map(|agent| agent.context.to_string())),
-        ("meter", agent.map(|it| style::meter(it.metering.meter, &it.metering.why, &it.metering.caveat))),
-        ("price", agent.and_then(|agent| agent.price.map(price).or(open_price))),
+        (
+            "meter",
+            agent.map(|it| {
+                noted(format!("{}, as {}", it.metering.meter, it.metering.why), Some(&style::METERS.to_owned()))
+            }),
+        ),
+        ("price", agent.and_then(|agent| price(agent).or(open_price))),
         ("budget", lines(it.budget.iter().map(plain).chain(uncapped).collect())),
         ("worst day", it.worst_day.as_ref().map(worst_day)),
         ("warning", lines(it.warnings.iter().map(|warning| paint(WARY, warning)).collect())),
@@ -128,8 +134,21 @@ fn trigger(it: &TriggerMeaning) -> String {
     format!("{}\n  {}", plain(format!("{}: {}", it.source, it.text)), paint(DIM, pacing))
 }
 
-fn price(rates: Rates) -> String {
-    format!("{} in, {} out {}", rates.input, rates.output, paint(DIM, "(for a million tokens)"))
+fn model(agent: &AgentExplanation) -> Option<String> {
+    let name = agent.resolved_model.as_ref().or(agent.model.as_ref())?;
+    let whence = match agent.model_source {
+        Some(models::Source::Default) => Some("the agent's default".to_owned()),
+        Some(models::Source::Settings) => Some("from the agent's own settings".to_owned()),
+        _ => agent.model.as_ref().filter(|written| *written != name).map(|written| format!("for {}", quoted(written))),
+    };
+    let note = agent.model_note.iter().flat_map(|note| note.lines()).map(|line| format!("\n{}", paint(WARY, line)));
+    Some(listed([Some(name.clone()), whence]) + &note.collect::<String>())
+}
+
+fn price(agent: &AgentExplanation) -> Option<String> {
+    let estimate = if agent.price_estimated { "a high estimate, " } else { "" };
+    let unit = paint(DIM, format!("({estimate}for a million tokens)"));
+    agent.price.map(|rates| format!("{} in, {} out {unit}", rates.input, rates.output))
 }
 
 fn worst_day(worst: &WorstDay) -> String {

@@ -15,7 +15,7 @@ use crate::api::ErrorReply;
 use crate::load;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, FaultKind, Result};
-use crate::model::id::RunId;
+use crate::model::id::{RunId, Target};
 use crate::os::http::root_cause;
 use crate::os::places::Places;
 use crate::os::socket::Address;
@@ -75,6 +75,17 @@ impl Client {
 
     pub async fn run(&self, id: RunId) -> Result<RunDetail> {
         self.read(&format!("runs/{id}"), &[], |reports| reports.run(id)).await
+    }
+
+    /// A routine's name stands for its latest run.
+    pub async fn run_id(&self, target: Target) -> Result<RunId> {
+        match target {
+            Target::Run(id) => Ok(id),
+            Target::Routine(ref name) => {
+                let local = |reports: &Reports| reports.run(reports.run_id(target.clone())?);
+                self.read::<RunDetail>(&format!("runs/{name}"), &[], local).await.map(|detail| detail.run.id)
+            }
+        }
     }
 
     pub async fn change<T: DeserializeOwned>(&self, method: Method, path: &str, body: &impl Serialize) -> Result<T> {

@@ -3,12 +3,9 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use clap::builder::PossibleValuesParser;
-use clap::{Arg, ArgAction, Command, CommandFactory};
-use clap_complete::Shell;
+use clap::{Command, CommandFactory};
 
-use super::args::{Args, Document, LOOP_HELP};
-use super::init::TEMPLATES;
+use super::args::{Args, Document};
 use crate::model::fault::{Fault, Result};
 use crate::{api, daemon, schema};
 
@@ -37,6 +34,7 @@ diff 12 --stat
 merge 12
 gc
 init ralph night.toml
+init fix-tests --test ./run-tests.sh
 pause fix
 pause --all
 resume --all
@@ -46,6 +44,7 @@ runs fix -n 50
 events deploy
 retry 7
 show 12 --json
+show fix
 logs -f fix
 usage --by day --since 2027-01-04
 inbox --all
@@ -57,6 +56,7 @@ token > loopd.token
 schema routine > routine.schema.json
 completions bash > loopctl.bash
 completions fish | source
+complete -- loopctl show
 man ~/.local/share/man/man1";
 
 fn with_examples(command: Command, above: &str) -> Command {
@@ -76,38 +76,9 @@ pub fn command() -> Command {
 }
 
 /// This output is saved as a file, so a write that fails must not pass for a whole one.
-fn emit(bytes: &[u8]) -> Result<()> {
+pub fn emit(bytes: &[u8]) -> Result<()> {
     let failure = std::io::stdout().write_all(bytes).err().filter(|error| error.kind() != ErrorKind::BrokenPipe);
     failure.map_or(Ok(()), |error| Err(Fault::failed(format!("cannot write the output: {error}"))))
-}
-
-/// With what the parser takes as free text: the templates' names, and the flags of a `/loop` line.
-fn for_completion() -> Command {
-    let flags = LOOP_HELP.split_whitespace().filter_map(|word| word.trim_end_matches(',').strip_prefix("--"));
-    let templates = PossibleValuesParser::new(TEMPLATES.map(|(name, _)| name));
-    command()
-        .mut_subcommand("loop", |verb| {
-            verb.args(flags.map(|flag| Arg::new(flag).long(flag).action(ArgAction::SetTrue)))
-        })
-        .mut_subcommand("init", |verb| {
-            verb.mut_args(|arg| if arg.get_id() == "template" { arg.value_parser(templates.clone()) } else { arg })
-        })
-}
-
-pub fn completions(shell: Shell) -> Result<()> {
-    let (mut script, mut command) = (Vec::new(), for_completion());
-    clap_complete::generate(shell, &mut command, "loopctl", &mut script);
-    // The generator gives fish no positional argument's values.
-    for verb in command.get_subcommands().filter(|_| shell == Shell::Fish) {
-        let values: Vec<_> = verb.get_positionals().flat_map(Arg::get_possible_values).collect();
-        let words = values.iter().map(|value| value.get_name()).collect::<Vec<_>>().join(" ");
-        if !words.is_empty() {
-            script.extend(
-                format!("complete -c loopctl -n '__fish_seen_subcommand_from {verb}' -f -a '{words}'\n").bytes(),
-            );
-        }
-    }
-    emit(&script)
 }
 
 fn write_pages(command: &Command, dir: &Path) -> std::io::Result<()> {
@@ -116,7 +87,7 @@ fn write_pages(command: &Command, dir: &Path) -> std::io::Result<()> {
     // What follows the options is laid out in columns, which filling would undo.
     let page = String::from_utf8_lossy(&page).replace(".SH EXTRA\n", ".SH NOTES\n.nf\n");
     std::fs::write(dir.join(man.get_filename()), page)?;
-    command.get_subcommands().try_for_each(|verb| write_pages(verb, dir))
+    command.get_subcommands().filter(|verb| !verb.is_hide_set()).try_for_each(|verb| write_pages(verb, dir))
 }
 
 pub fn man(dir: &Path) -> Result<()> {

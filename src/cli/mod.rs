@@ -5,6 +5,7 @@ mod args;
 mod branches;
 mod check;
 mod client;
+mod complete;
 mod control;
 mod doctor;
 mod events;
@@ -69,7 +70,8 @@ pub fn main() -> Result<ExitCode> {
     // These need no home, as where a package is built.
     match &verb {
         Verb::Schema { which } => return help::schema(*which).map(done),
-        Verb::Completions { shell } => return help::completions(*shell).map(done),
+        Verb::Completions { shell } => return complete::script(*shell).map(done),
+        Verb::Complete { words } => return complete::offer(words, home).map(done),
         Verb::Man { dir } => return help::man(dir).map(done),
         _ => {}
     }
@@ -77,7 +79,9 @@ pub fn main() -> Result<ExitCode> {
     block_on(async {
         let cli = Cli { client: Client::new(Arc::clone(&places))?, places, json };
         match verb {
-            Verb::Schema { .. } | Verb::Completions { .. } | Verb::Man { .. } => Ok(ExitCode::SUCCESS),
+            Verb::Schema { .. } | Verb::Completions { .. } | Verb::Complete { .. } | Verb::Man { .. } => {
+                Ok(ExitCode::SUCCESS)
+            }
             Verb::Loop { words } => cli.line(&routine::line::parse(&words)?).await.map(done),
             Verb::Add { files, name, replace } => cli.add(&files, name, replace).await.map(done),
             Verb::Check { files } => cli.check(&files).map(done),
@@ -93,16 +97,21 @@ pub fn main() -> Result<ExitCode> {
             Verb::Inbox { verb: None, all, count } => cli.inbox(all, count).await.map(done),
             Verb::NotifyTest { channels } => cli.notify_test(channels).await,
             Verb::Stop { target, .. } => cli.stop(target).await.map(done),
-            Verb::Continue { run, passes, budget } => cli.reopen(run, Extension { passes, budget }).await,
-            Verb::Reply { run, text } => cli.say(run, Word::Reply(text.join(" "))).await.map(done),
-            Verb::Approve { run } => cli.say(run, Word::Approve).await.map(done),
-            Verb::Reject { run, text } => {
-                cli.say(run, Word::Reject((!text.is_empty()).then(|| text.join(" ")))).await.map(done)
+            Verb::Continue { run, passes, budget } => {
+                cli.reopen(cli.client.run_id(run).await?, Extension { passes, budget }).await
             }
-            Verb::Diff { run, stat } => cli.diff(run, stat).await.map(done),
-            Verb::Merge { run } => cli.merge(run).await.map(done),
+            Verb::Reply { run, text } => {
+                cli.say(cli.client.run_id(run).await?, Word::Reply(text.join(" "))).await.map(done)
+            }
+            Verb::Approve { run } => cli.say(cli.client.run_id(run).await?, Word::Approve).await.map(done),
+            Verb::Reject { run, text } => cli
+                .say(cli.client.run_id(run).await?, Word::Reject((!text.is_empty()).then(|| text.join(" "))))
+                .await
+                .map(done),
+            Verb::Diff { run, stat } => cli.diff(cli.client.run_id(run).await?, stat).await.map(done),
+            Verb::Merge { run } => cli.merge(cli.client.run_id(run).await?).await.map(done),
             Verb::Gc => cli.gc().await,
-            Verb::Init { template, file } => cli.init(template.as_deref(), file).map(done),
+            Verb::Init { template, file, given } => cli.init(template.as_deref(), file, given).map(done),
             Verb::Pause(which) => cli.switch("pause", which.name).await.map(done),
             Verb::Resume(which) => cli.switch("resume", which.name).await.map(done),
             Verb::Rm { name } => cli.remove(&name).await.map(done),
@@ -110,7 +119,7 @@ pub fn main() -> Result<ExitCode> {
             Verb::Runs { name, count } => cli.runs(name, count).await.map(done),
             Verb::Events { name, count } => cli.events(name, count).await.map(done),
             Verb::Retry { target } => cli.retry(target).await.map(done),
-            Verb::Show { run } => cli.show(run).await.map(done),
+            Verb::Show { run } => cli.show(cli.client.run_id(run).await?).await.map(done),
             Verb::Logs { target, follow } => cli.logs(target, follow).await.map(done),
             Verb::Usage { name, since, by, csv } => cli.usage(name, since, by, csv).await.map(done),
             Verb::Doctor => cli.doctor().await,

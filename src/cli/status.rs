@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::Cli;
 use super::style::{self, BAD, BOLD, BUSY, DIM, GOOD, WARY, paint, plain};
+use crate::model::check::GoalState;
 use crate::model::fault::Result;
 use crate::model::id::RoutineName;
 use crate::model::limit::{Gauge, Window};
@@ -63,7 +64,7 @@ fn fleet(routines: &[RoutineStatus], now: Timestamp) -> String {
             state(routine, now),
             one_line(&routine.schedule, 28),
             routine.next_at.map_or_else(nothing, |at| next(at, now)),
-            routine.last_run.as_ref().map_or_else(nothing, |run| last(run, now)),
+            routine.last_run.as_ref().map_or_else(nothing, |run| last(run, routine, now)),
             routine.tightest().map_or_else(nothing, gauge),
         ]
     };
@@ -133,8 +134,13 @@ fn next(at: Timestamp, now: Timestamp) -> String {
     if Period::between(at, now) > Period::seconds(2) { paint(WARY, "overdue") } else { style::relative(at, now) }
 }
 
-fn last(run: &Run, now: Timestamp) -> String {
-    format!("{} {}", style::verdict(run), style::relative(run.ended_at.unwrap_or(run.due_at), now))
+fn last(run: &Run, routine: &RoutineStatus, now: Timestamp) -> String {
+    let verdict = routine.unmet_goal().map_or_else(|| style::verdict(run), |_| paint(WARY, "goal not met"));
+    format!("{verdict} {}", style::relative(run.ended_at.unwrap_or(run.due_at), now))
+}
+
+fn goal(it: &GoalState) -> String {
+    format!("{}: {}", if it.holds { paint(GOOD, "met") } else { paint(WARY, "not met") }, one_line(&it.found, 300))
 }
 
 fn gauge(gauge: &Gauge) -> String {
@@ -152,7 +158,7 @@ fn gauge(gauge: &Gauge) -> String {
 }
 
 fn detail(routine: &RoutineStatus, now: Timestamp) -> String {
-    let run = |run: &Run| format!("{}, run {}\n{}", last(run, now), run.id, one_line(run.gist(), 200));
+    let run = |run: &Run| format!("{}, run {}\n{}", last(run, routine, now), run.id, one_line(run.gist(), 200));
     let open = |run: &Run| {
         format!(
             "run {} is {}, with {} and {}",
@@ -185,6 +191,7 @@ fn detail(routine: &RoutineStatus, now: Timestamp) -> String {
                 .filter(|it| !it.is_empty()),
         ),
         ("last", routine.last_run.as_deref().map(run)),
+        ("goal", routine.goal.as_ref().map(goal)),
         ("budget", (!gauges.is_empty()).then(|| gauges.join("\n"))),
         ("tasks", tasks),
         ("source", Some(plain(format!("{source}, revision {}", routine.revision)))),

@@ -149,6 +149,9 @@ pub fn verdict(run: &Run) -> String {
     paint(style, if run.count > 1 { format!("{} ×{}", run.label(), run.count) } else { run.label() })
 }
 
+/// Where the manual says what each meter promises.
+pub const METERS: &str = "see docs/budgets.md#meters";
+
 pub fn meter(meter: Meter, why: &str, caveat: &str) -> String {
     format!("{meter}, as {}\n{}", plain(why), paint(DIM, caveat))
 }

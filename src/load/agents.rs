@@ -2,27 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, access};
+use rustix::fs::{self, access};
 
 use super::files::{self, as_flaw};
+use crate::agent::allow;
 use crate::agent::built_in::{self, Options};
+use crate::agent::models::{self, Model};
 use crate::agent::route::{Route, Variables};
 use crate::budget;
 use crate::meter::prices;
-use crate::model::agent::{AgentChoice, AgentKind, Context, Env, Meter, Profile, Wanted};
+use crate::model::agent::{Access, AgentChoice, AgentKind, Context, Env, Meter, Profile, Wanted};
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Flaw};
 use crate::model::limit::{Limit, Unit};
-use crate::model::money::{Price, assumed_price_notice};
+use crate::model::money::{Price, Rates, assumed_price_notice};
 use crate::model::routine::Routine;
 use crate::model::step::Site;
-use crate::model::text::{listed, quoted};
+use crate::model::text::quoted;
 use crate::model::tokens::Tokens;
 use crate::pass::mask::Secrets;
 use crate::routine::env_file::looks_secret;
-
-/// Names that an agent turns into a model of its own choice, so that their price is known only once it runs.
-const ALIASES: &str = "default best sonnet opus opusplan haiku fable auto pro flash flash-lite";
 
 /// The variables that an agent would get from this process, in the order in which they override each other.
 pub struct Surroundings {
@@ -82,8 +81,17 @@ impl Surroundings {
         Route::of(profile, Variables(&|name| self.get(name, &profile.env)))
     }
 
+    pub fn model(&self, profile: &Profile) -> Option<Model> {
+        Model::of(profile, Variables(&|name| self.get(name, &profile.env)), &self.dir)
+    }
+
+    /// `work` is the prompt, or the checklist.
+    pub(super) fn doubts_on_tools(&self, profile: &Profile, access: Access, work: &str) -> Vec<String> {
+        allow::doubts(profile, access, work, Variables(&|name| self.get(name, &profile.env)), &self.dir)
+    }
+
     pub fn find(&self, program: &str, profile: &Env) -> Option<PathBuf> {
-        let runs = |file: &PathBuf| file.is_file() && access(file, Access::EXEC_OK).is_ok();
+        let runs = |file: &PathBuf| file.is_file() && access(file, fs::Access::EXEC_OK).is_ok();
         if program.contains('/') {
             return Some(PathBuf::from(program)).filter(runs);
         }
@@ -118,7 +126,9 @@ pub fn choose(config: &Config, wanted: &Wanted, around: impl FnOnce() -> Surroun
         AgentChoice::Named(name) => config.profile(name)?,
         AgentChoice::Inline(profile) => profile,
     };
-    Ok(Profile { model: wanted.model.as_deref().or(built_in::model_of(profile)).map(str::to_owned), ..profile.clone() })
+    let model = wanted.model.as_deref().or(built_in::model_of(profile)).map(str::to_owned);
+    let more = profile.allow.iter().filter(|entry| !wanted.allow.contains(entry));
+    Ok(Profile { model, allow: wanted.allow.iter().chain(more).cloned().collect(), ..profile.clone() })
 }
 
 pub fn missing_program(profile: &Profile, is_chosen: bool) -> Flaw {
@@ -158,49 +168,49 @@ pub(super) fn fits(profile: &Profile, context: Context) -> Result<(), Flaw> {
     }
 }
 
-/// What is known of an agent's price before it runs.
-pub enum Pricing {
-    Known(Price),
-    Missing(String),
-    /// The agent picks the model.
-    Open,
+/// A vendor serves no other's models. A gateway or a wrapper may, so there it is only a doubt, and only if nobody chose
+/// the agent.
+pub(super) fn right_vendor(profile: &Profile, route: &Route, is_chosen: bool) -> Result<Option<String>, Flaw> {
+    let Some(model) = profile.model.as_ref().filter(|_| profile.kind != AgentKind::Opencode) else { return Ok(None) };
+    let Some(rightful) = models::rightful_agent(model, route) else { return Ok(None) };
+    let default = if is_chosen { "" } else { ", the default agent here," };
+    let flaw = Flaw::new(
+        format!("the model {} would go to `{}`{default} which is another vendor's", quoted(model), profile.kind),
+        format!("write agent = \"{rightful}\", or name a model of that vendor"),
+    );
+    let is_as_it_comes = profile.program == profile.kind.to_string() && profile.args.is_empty() && !route.is_custom;
+    if is_as_it_comes { Err(flaw) } else { Ok((!is_chosen).then(|| flaw.to_string())) }
 }
 
-pub fn pricing(config: &Config, profile: &Profile, route: &Route) -> Pricing {
-    let picks = |model: &&String| {
-        matches!(profile.kind, AgentKind::Claude | AgentKind::Gemini)
-            && listed(ALIASES, model.to_lowercase().trim_end_matches("[1m]"))
-    };
-    let Some(model) = profile.model.as_ref().filter(|model| !picks(model)) else { return Pricing::Open };
-    let model =
-        model.split_once('/').filter(|_| profile.kind == AgentKind::Opencode).map_or(&**model, |(_, name)| name);
-    match prices::look_up(
-        &config.prices,
-        model,
-        route.url.as_deref().filter(|_| route.problem.is_none()).unwrap_or_default(),
-    ) {
+/// What is known of a model's price before it runs.
+pub enum Pricing {
+    Known(Price),
+    /// It has none, and a limit in dollars counts it at this one.
+    Assumed(Price),
+    Unknown,
+}
+
+pub fn pricing(config: &Config, routine: &Routine, model: &Model, route: &Route) -> Pricing {
+    let in_dollars = || budget::limits(routine, config).iter().any(|limit| limit.unit == Unit::Usd);
+    let provider = route.url.as_deref().filter(|_| route.problem.is_none()).unwrap_or_default();
+    match prices::look_up(&config.prices, &model.name, provider) {
         Ok(Some(price)) => Pricing::Known(price),
-        Ok(None) => Pricing::Missing(model.to_owned()),
-        Err(_) => Pricing::Open,
+        Ok(None) if in_dollars() => Pricing::Assumed(Price::flat(Rates::assumed_for(&model.name))),
+        Ok(None) | Err(_) => Pricing::Unknown,
     }
 }
 
-/// A limit in dollars needs a price, and with a price of nothing it limits nothing.
-pub(super) fn priced(
-    config: &Config,
-    routine: &Routine,
-    profile: &Profile,
-    route: &Route,
-) -> Result<Option<String>, Flaw> {
+/// Where a limit in dollars will not do what its writer expects.
+pub(super) fn doubt_on_price(config: &Config, routine: &Routine, model: &Model, route: &Route) -> Option<String> {
     let limits = budget::limits(routine, config);
-    let Some(_) = limits.iter().find(|limit| limit.unit == Unit::Usd) else { return Ok(None) };
-    Ok(match pricing(config, profile, route) {
-        Pricing::Missing(model) => Some(assumed_price_notice(&model)),
+    limits.iter().find(|limit| limit.unit == Unit::Usd)?;
+    match pricing(config, routine, model, route) {
+        Pricing::Assumed(_) => Some(assumed_price_notice(&model.name)),
         Pricing::Known(price) if price.is_free() && limits.iter().all(|limit| limit.unit == Unit::Usd) => {
             Some("its model is free, so no limit in dollars ever stops it; add one on tokens".to_owned())
         }
-        Pricing::Known(_) | Pricing::Open => None,
-    })
+        Pricing::Known(_) | Pricing::Unknown => None,
+    }
 }
 
 /// A limit under which the proxy would refuse even the smallest first call of this agent.

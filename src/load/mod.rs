@@ -3,6 +3,7 @@
 mod agents;
 mod files;
 pub mod glob;
+pub mod project;
 mod vet;
 
 pub use agents::{Pricing, Surroundings, choose, missing_program, pricing, profile};

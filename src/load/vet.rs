@@ -6,8 +6,10 @@ use jiff::Timestamp;
 
 use super::agents::{self, Surroundings, read_env};
 use super::files::{self, as_flaw};
+use super::project;
 use crate::event::github::api_url;
 use crate::model::agent::{Access, AgentChoice, Context};
+use crate::model::check::Check;
 use crate::model::config::Config;
 use crate::model::event;
 use crate::model::fan::Items;
@@ -36,6 +38,7 @@ pub fn vet(snapshot: &Snapshot, source: Source, config: &Config, now: Timestamp)
     let Parsed { routine, spans, warnings } = &mut parsed;
     let mut test = || {
         warnings.extend(at_odds(routine));
+        test_command(routine).map_err(|flaw| flaw.at(spans.of(&["until", "loop"])))?;
         channels(routine, config).map_err(|flaw| flaw.at(spans.of(&["notify"])))?;
         if routine.pool.is_some() {
             pool(routine, spans, config)?;
@@ -49,6 +52,7 @@ pub fn vet(snapshot: &Snapshot, source: Source, config: &Config, now: Timestamp)
         // These take a while, and a folder's warnings have no reader.
         if source != Source::Folder {
             warnings.extend(git::doubts(routine).into_iter().chain(idle_patterns(routine)));
+            warnings.extend(commands(routine).filter_map(|command| project::doubt_on(command, &routine.dir)).take(1));
         }
         work_file(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["prompt_file", "checklist"])))?;
         own_env(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["env_file"])))?;
@@ -59,6 +63,18 @@ pub fn vet(snapshot: &Snapshot, source: Source, config: &Config, now: Timestamp)
     };
     test().map_err(|flaw| flaw.in_file(snapshot.origin().as_ref(), &snapshot.text))?;
     Ok(parsed)
+}
+
+/// Those of its goals.
+fn commands(routine: &Routine) -> impl Iterator<Item = &str> {
+    let leaves = routine.goals().flat_map(Check::leaves);
+    leaves.filter_map(|leaf| if let Check::Shell { shell, .. } = leaf { Some(&**shell) } else { None })
+}
+
+fn test_command(routine: &Routine) -> Result<(), Flaw> {
+    let fix = format!("write the command that runs this project's tests in place of {}", project::TO_FILL_IN);
+    let is_open = commands(routine).any(|command| command == project::TO_FILL_IN);
+    if is_open { Err(Flaw::new("`until` has no test command yet", fix)) } else { Ok(()) }
 }
 
 fn pool(routine: &Routine, spans: &Spans, config: &Config) -> Result<(), Flaw> {
@@ -177,9 +193,9 @@ fn agents(routine: &Routine, spans: &Spans, config: &Config, warnings: &mut Vec<
     for (judge, context, keys) in work.into_iter().chain(judges) {
         let at = |first: &[&str]| spans.of(first).filter(|_| judge.is_none()).or(spans.of(keys));
         let profile = agents::profile(config, routine, judge).map_err(|flaw| flaw.at(at(&[])))?;
+        let is_named = judge.is_some() || routine.agent != AgentChoice::Default;
         if !around.has(&profile) {
-            let is_chosen = judge.is_some() || routine.agent != AgentChoice::Default || config.default_agent.is_some();
-            let flaw = agents::missing_program(&profile, is_chosen);
+            let flaw = agents::missing_program(&profile, is_named || config.default_agent.is_some());
             if keys[0] != "agent" || !config.may_go_without_agent(routine) {
                 return Err(flaw.at(at(&[])));
             }
@@ -188,14 +204,30 @@ fn agents(routine: &Routine, spans: &Spans, config: &Config, warnings: &mut Vec<
         }
         agents::fits(&profile, context).map_err(|flaw| flaw.at(at(&[])))?;
         let route = around.route(&profile);
-        let doubt = agents::priced(config, routine, &profile, &route).map_err(|flaw| flaw.at(at(&["model"])))?;
+        let is_chosen = is_named || routine.model.is_none();
+        let vendor = agents::right_vendor(&profile, &route, is_chosen).map_err(|flaw| flaw.at(at(&["model"])))?;
+        let price = around.model(&profile).and_then(|model| agents::doubt_on_price(config, routine, &model, &route));
         let tight = agents::too_tight(config, routine, &profile, &route);
+        let tools = match keys[0] {
+            "agent" => around.doubts_on_tools(&profile, routine.access, &work_text(routine)),
+            _ => around.doubts_on_tools(&profile, Access::Read, ""),
+        };
         // Only a warning, as the daemon may have variables that this process lacks.
-        for warning in route.problem.map(|flaw| flaw.to_string()).into_iter().chain(doubt).chain(tight) {
+        for warning in
+            [route.problem.map(|flaw| flaw.to_string()), vendor, price, tight].into_iter().flatten().chain(tools)
+        {
             warnings.extend((!warnings.contains(&warning)).then_some(warning));
         }
     }
     Ok(())
+}
+
+fn work_text(routine: &Routine) -> String {
+    match &routine.work {
+        Work::Prompt(text) => text.clone(),
+        Work::PromptFile(file) | Work::Checklist(file) => files::prose(file).unwrap_or_default(),
+        Work::Shell(_) => String::new(),
+    }
 }
 
 fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Result<(), Flaw> {

@@ -30,6 +30,8 @@ pub struct Upstream {
     pub url: String,
     /// With none, the agent's own login is passed on.
     pub key: Option<String>,
+    /// Headers that the agent's owner has it send, such as a gateway's own key.
+    pub own_headers: Vec<String>,
 }
 
 /// What the proxy has seen of its agent.
@@ -132,8 +134,9 @@ impl Proxy {
         let has_token =
             |name: &&str| headers.get(*name).is_some_and(|value| holds_token(value.as_bytes(), &self.token));
         let with_token: Vec<_> = KEY_HEADERS.into_iter().filter(has_token).collect();
-        let stale = if self.upstream.key.is_some() { &KEY_HEADERS[..] } else { &with_token };
-        stale.iter().for_each(|name| drop(headers.remove(*name)));
+        let is_owners = |name: &str| self.upstream.own_headers.iter().any(|own| own == name);
+        let is_stale = |name: &&str| with_token.contains(name) || (self.upstream.key.is_some() && !is_owners(name));
+        KEY_HEADERS.into_iter().filter(is_stale).for_each(|name| drop(headers.remove(name)));
         if let Some(key) = &self.upstream.key {
             // The key goes where the agent put the token, as gateways differ in the header that they read.
             let api = if let Endpoint::Model(api) = visit.endpoint { api } else { Api::Chat };

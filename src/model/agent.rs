@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::text::hex;
+use super::tool::ToolName;
 
 macro_rules! choices {
     ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? })*) => {$(
@@ -30,6 +31,8 @@ choices! {
         /// loopd reads the agent's own reports.
         Stream,
     }
+    /// How an agent's calls are paid for.
+    Payment { Key, Subscription, Cloud }
 }
 
 impl AgentKind {
@@ -68,6 +71,12 @@ pub struct Profile {
     pub env: Env,
     /// `None` is "auto".
     pub meter: Option<Meter>,
+    /// Tools beyond those of its `access`.
+    #[serde(default)]
+    pub allow: Vec<ToolName>,
+    /// Codex's ChatGPT login may go to `base_url`.
+    #[serde(default)]
+    pub send_login: bool,
 }
 
 impl Profile {
@@ -83,6 +92,8 @@ impl Profile {
             api_key_env: None,
             env: Env::new(),
             meter: None,
+            allow: Vec::new(),
+            send_login: false,
         }
     }
 
@@ -145,11 +156,17 @@ pub enum AgentChoice {
 pub struct Wanted {
     pub choice: AgentChoice,
     pub model: Option<String>,
+    /// The routine's, which every agent of it gets beside its profile's.
+    #[serde(default)]
+    pub allow: Vec<ToolName>,
 }
 
 impl Wanted {
     pub fn or(&self, other: Option<&AgentChoice>) -> Self {
-        other.map_or_else(|| self.clone(), |choice| Self { choice: choice.clone(), model: None })
+        other.map_or_else(
+            || self.clone(),
+            |choice| Self { choice: choice.clone(), model: None, allow: self.allow.clone() },
+        )
     }
 }
 

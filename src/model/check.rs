@@ -86,6 +86,29 @@ impl Check {
         self.judges().is_empty()
     }
 
+    /// The part of a goal that would not be tried until the work is all but done: its commands, where they stand behind
+    /// a task list, a promise or a judge. A `file` or another command before them still guards them.
+    pub fn late_commands(&self) -> Option<Self> {
+        let is_late = |leaf: &&Self| matches!(leaf, Self::Tasks { .. } | Self::Promise { .. } | Self::Judge { .. });
+        let is_command = |leaf: &&Self| matches!(leaf, Self::Shell { .. });
+        let leaves = self.leaves();
+        let is_reached = self.can_go_first() && leaves.iter().position(is_late) > leaves.iter().rposition(is_command);
+        let is_untried = leaves.iter().any(is_late) && leaves.iter().any(is_command) && !is_reached;
+        self.only(&|leaf| !is_late(&leaf) && !leaf.watches_change()).filter(|_| is_untried)
+    }
+
+    fn only(&self, keeps: &dyn Fn(&Self) -> bool) -> Option<Self> {
+        let kept = |parts: &[Self]| {
+            Some(parts.iter().filter_map(|it| it.only(keeps)).collect::<Vec<_>>()).filter(|it| !it.is_empty())
+        };
+        match self {
+            Self::All { all } => kept(all).map(|all| Self::All { all }),
+            Self::Any { any } => kept(any).map(|any| Self::Any { any }),
+            Self::Not { not } => not.only(keeps).map(|not| Self::Not { not: Box::new(not) }),
+            leaf => keeps(leaf).then(|| leaf.clone()),
+        }
+    }
+
     /// It can be tried before any work: it is free, and needs no reply.
     pub fn can_go_first(&self) -> bool {
         !self.leaves().iter().any(|leaf| matches!(leaf, Self::Judge { .. } | Self::Promise { .. }))
@@ -181,5 +204,21 @@ impl Finding {
             Verdict::NoAnswer | Verdict::Broken => "no answer",
         };
         format!("{answer}, {}", self.summary)
+    }
+}
+
+/// What was last found of a routine's goal.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GoalState {
+    pub holds: bool,
+    /// What decided it, with the last line of a command that failed.
+    pub found: String,
+}
+
+impl GoalState {
+    /// From a [`Finding::headline`], as a pass keeps it.
+    pub fn of(headline: &str) -> Self {
+        let (answer, found) = headline.split_once(", ").unwrap_or(("", headline));
+        Self { holds: answer == "yes", found: found.to_owned() }
     }
 }

@@ -28,5 +28,6 @@ pub mod story;
 pub mod task;
 pub mod text;
 pub mod tokens;
+pub mod tool;
 pub mod trouble;
 pub mod worktree;

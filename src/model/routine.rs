@@ -20,6 +20,7 @@ use super::metric::Metric;
 use super::notice::Notify;
 use super::period::{Moment, Period};
 use super::pool::Pool;
+use super::tool::ToolName;
 use super::worktree::WorktreeRules;
 
 /// The most that a routine file, a checklist or a prompt file may hold.
@@ -72,6 +73,7 @@ pub struct Routine {
     pub agent: AgentChoice,
     pub model: Option<String>,
     pub access: Access,
+    pub allow: Vec<ToolName>,
     pub context: Context,
     pub schedule: Schedule,
     pub on: Vec<Subscription>,
@@ -131,7 +133,7 @@ impl Routine {
 
     /// Its own agent, or the one that an adviser names, which does not inherit `model`.
     pub fn wants(&self, other: Option<&AgentChoice>) -> Wanted {
-        Wanted { choice: self.agent.clone(), model: self.model.clone() }.or(other)
+        Wanted { choice: self.agent.clone(), model: self.model.clone(), allow: self.allow.clone() }.or(other)
     }
 
     pub fn metric(&self) -> Option<&Metric> {

@@ -14,6 +14,7 @@ use super::pull::{Duty, PullRef};
 use super::story::{Awaited, Diffstat, Progress};
 use super::task::{Subject, TaskEnd};
 use super::tokens::Spend;
+use super::tool::DENIED;
 
 macro_rules! words {
     ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? })*) => {$(
@@ -209,8 +210,18 @@ impl Run {
         self.worker.as_ref().map(|worker| format!("on {worker}")).or_else(pool)
     }
 
+    /// The part of the reason of a run that simply worked which tells what it was denied.
+    pub fn denial(&self) -> Option<&str> {
+        let reason = self.reason.as_deref().filter(|_| self.outcome == Some(Outcome::Ok))?;
+        reason.get(reason.find(DENIED)?..)
+    }
+
     /// The most telling text: the status or the reply of a run that simply worked, else the reason.
     pub fn gist(&self) -> &str {
+        // "Nothing to report" means little from an agent that could not look.
+        if let Some(denied) = self.denial() {
+            return denied;
+        }
         let is_plain =
             matches!(self.outcome, None | Some(Outcome::Ok | Outcome::Quiet)) && self.state != RunState::Waiting;
         let reply = self.reply.as_deref().filter(|_| self.outcome == Some(Outcome::Ok) && self.pull_request.is_none());

@@ -15,6 +15,7 @@ use super::routine::{Sandbox, Timeouts};
 use super::story::Diffstat;
 use super::task::Subject;
 use super::tokens::Call;
+use super::tool::Denied;
 use super::trouble::{Trouble, TroubleKind};
 
 /// Where all the steps of one run happen.
@@ -76,6 +77,9 @@ pub struct CheckReport {
     pub unbooked: Vec<Call>,
     /// What kept a judge from answering, if that was its provider.
     pub trouble: Option<(AccountKey, Trouble)>,
+    /// What a judge was denied.
+    #[serde(default)]
+    pub denied: Option<Denied>,
 }
 
 /// What a process is started for.
@@ -134,8 +138,10 @@ impl AgentTask<Wanted> {
 pub struct WorkReport {
     pub end: WorkEnd,
     pub reply: String,
-    /// What the owner should hear whatever the outcome, such as denied actions.
+    /// What the owner should hear whatever the outcome.
     pub remarks: Vec<String>,
+    #[serde(default)]
+    pub denied: Option<Denied>,
     /// `None` where that was not measured.
     pub changes: Option<Diffstat>,
     /// The conversation that a later pass can take up.
@@ -146,7 +152,8 @@ pub struct WorkReport {
 
 impl WorkReport {
     pub fn new(end: WorkEnd) -> Self {
-        Self { end, reply: String::new(), remarks: Vec::new(), changes: None, session: None, unbooked: Vec::new() }
+        let (reply, remarks, unbooked) = Default::default();
+        Self { end, reply, remarks, denied: None, changes: None, session: None, unbooked }
     }
 }
 

@@ -9,7 +9,7 @@ use super::Bench;
 use super::launch::Plan;
 use super::process::{Ended, Process};
 use super::record::Record;
-use crate::agent::{self, Decoder, Event, Summary};
+use crate::agent::{self, Decoder, Event, Summary, allow};
 use crate::meter::{Proxy, Till};
 use crate::model::fault::Result;
 use crate::model::limit::Refusal;
@@ -104,10 +104,10 @@ impl Bench {
         };
 
         let mut remarks = ended.remarks();
-        if !summary.denied.is_empty() {
-            let denied: Vec<_> = summary.denied.iter().map(|action| mask(action, 100)).collect();
-            remarks.push(format!("denied under access = \"{}\": {}", task.access, denied.join(", ")));
-        }
+        // A judge or a reviewer is meant to be kept from commands and writes.
+        let only_looks = matches!(role, Role::Judge | Role::Review);
+        let denials: Vec<_> = summary.denied.into_iter().filter(|it| !only_looks || it.is_of_mcp()).collect();
+        let denied = allow::denied(&denials, &task.profile, task.access, |call| mask(call, 100));
         if meter.was_bypassed {
             remarks.push("the agent's calls went around the proxy, and were booked from its own reports".to_owned());
         }
@@ -117,7 +117,8 @@ impl Bench {
         let has_spent = till.has_spent();
         let session = summary.session.filter(|_| has_spent).or(task.resume.clone());
         let session = session.filter(|_| !end.is(TroubleKind::Overflow));
-        Ok((WorkReport { end, reply, remarks, changes: None, session, unbooked: till.into_unbooked() }, has_spent))
+        let unbooked = till.into_unbooked();
+        Ok((WorkReport { end, reply, remarks, denied, changes: None, session, unbooked }, has_spent))
     }
 }
 

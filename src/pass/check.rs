@@ -14,6 +14,8 @@ use crate::policy::tags;
 
 const COMMAND_TIMEOUT: Period = Period::minutes(10);
 const HTTP_TIMEOUT: Period = Period::seconds(30);
+const NOT_FOUND_FIX: &str =
+    "; install it or correct the command, then add the routine again from a shell where it works";
 
 impl Bench {
     pub async fn check(&mut self, step: &CheckStep, ledger: &impl Ledger) -> CheckReport {
@@ -23,7 +25,8 @@ impl Bench {
             finding.summary = self.environment.secrets.mask(&finding.summary);
             self.transcript.note(&self.environment.secrets.mask(&format!("{}: {}", step.label, finding.headline())));
         }
-        CheckReport { finding, unbooked: std::mem::take(&mut self.unbooked), trouble: self.judges_trouble.take() }
+        let (trouble, denied) = (self.judges_trouble.take(), self.judges_denial.take());
+        CheckReport { finding, unbooked: std::mem::take(&mut self.unbooked), trouble, denied }
     }
 
     async fn evaluate(&mut self, check: &Check, step: &CheckStep, ledger: &impl Ledger) -> Result<Finding, Stop> {
@@ -151,13 +154,18 @@ impl Bench {
             Ok(ran) => ran,
             Err(fault) => return Ok(Err(Finding::new(Verdict::Broken, fault.to_string()))),
         };
+        // `python -m` has no exit code for this. After a pass it may be the agent's doing, and so the agent's to mend.
+        let lacks_runner = pass == 0 && ran.output.trim_end().ends_with("No module named pytest");
+        let is_missing = ran.ended.exit == Exit::Code(127) || (ran.ended.exit == Exit::Code(1) && lacks_runner);
         let verdict = match (ran.ended.cut, &ran.ended.exit) {
             (Some(Cut::Stop(stop)), _) => return Err(stop),
             (Some(_), _) => Verdict::NoAnswer,
-            (None, Exit::Code(126 | 127) | Exit::NeverStarted(_) | Exit::Unknown) => Verdict::Broken,
+            _ if is_missing => Verdict::Broken,
+            (None, Exit::Code(126) | Exit::NeverStarted(_) | Exit::Unknown) => Verdict::Broken,
             (None, Exit::Code(_) | Exit::Signal(_)) => return Ok(Ok(ran)),
         };
-        let summary = format!("{} {}", quoted(command), ran.ended.describe(&ran.output));
+        let fix = if is_missing { NOT_FOUND_FIX } else { "" };
+        let summary = format!("{} {}{fix}", quoted(command), ran.ended.describe(&ran.output));
         Ok(Err(Finding { output: ran.output, ..Finding::new(verdict, summary) }))
     }
 }

@@ -31,9 +31,10 @@ impl Bench {
         let prompt = prompt::for_judge(goal, &step.reply, self.site.child_of.as_ref().map(|(_, item)| &**item));
         let task = AgentTask { profile: profile.clone(), access: Access::Read, prompt, resume: None, is_kept: false };
         let report = self.agent(&task, Role::Judge, step.pass, step.timeouts, ledger).await;
-        let WorkReport { end, reply, unbooked, .. } =
+        let WorkReport { end, reply, unbooked, denied, .. } =
             report.unwrap_or_else(|fault| WorkReport::new(WorkEnd::Failed(fault.to_string())));
         self.unbooked.extend(unbooked);
+        self.judges_denial = denied.or(self.judges_denial.take());
 
         let ruling = tags::ruling(&reply);
         let word = match (end, ruling) {

@@ -13,6 +13,7 @@ use crate::model::step::Role;
 use crate::os::keeper::Launch;
 use crate::os::places::private_dir;
 use crate::os::processes::THIS_BINARY;
+use crate::routine::env_file::looks_secret;
 
 pub struct Plan {
     pub launch: Launch,
@@ -44,8 +45,10 @@ impl Bench {
             return Err(Fault::failed(&problem.cause).fix(&problem.fix));
         }
         let real_key = route.key.as_ref().map(|key| key.value.clone());
+        let headers = agent::own_headers(kind, Variables(&|name| self.environment.get(name, &profile.env)));
+        let own_headers = headers.iter().map(|(name, _)| name.clone()).collect();
         let proxy = match route.url.clone().filter(|_| route.metering.meter == Meter::Proxy) {
-            Some(url) => Some(Proxy::open(Upstream { url, key: real_key.clone() }).await?),
+            Some(url) => Some(Proxy::open(Upstream { url, key: real_key.clone(), own_headers }).await?),
             None => None,
         };
         let (url, key) = match &proxy {
@@ -56,7 +59,12 @@ impl Bench {
             Some(proxy) => (Some(proxy.url()), Some(proxy.token().to_owned())),
         };
         let token = proxy.as_ref().map(|proxy| proxy.token().to_owned());
-        self.environment.learn_from(&profile.env, real_key.iter().cloned().chain(token))?;
+        let is_secret =
+            |(name, _): &(String, _)| name.contains("auth") || looks_secret(&name.replace('-', "_").to_uppercase());
+        let in_headers =
+            headers.into_iter().filter(is_secret).filter_map(|(_, it)| Some(it.rsplit(' ').next()?.to_owned()));
+        self.environment.learn_from(&profile.env, real_key.iter().cloned().chain(token).chain(in_headers))?;
+        let stands_in = self.must_confine(task, role, pass).await?;
 
         let variables = Variables(&|name| self.environment.get(name, &profile.env));
         let setting = Setting {
@@ -66,7 +74,7 @@ impl Bench {
             conversation: &self.conversation,
             variables,
             route: &route,
-            is_confined: self.site.sandbox.is_some(),
+            is_confined: self.site.sandbox.is_some() || stands_in,
             url: url.as_deref(),
             key: key.as_deref(),
         };
@@ -89,10 +97,12 @@ impl Bench {
             true => (THIS_BINARY.to_owned(), Some(built_in::NAME.to_owned())),
             false => (profile.program.clone(), None),
         };
-        let own = self.site.sandbox.as_ref().map(|_| agent::own_state(kind, &setting)).unwrap_or_default();
+        let own = if setting.is_confined { agent::own_state(kind, &setting) } else { Vec::new() };
         // It could not make them itself.
         own.iter().filter(|path| !path.ends_with(".claude.json")).for_each(|folder| _ = private_dir(folder));
-        let writable = self.writable(task.access != Access::Read, own);
+        let edits = task.access != Access::Read;
+        let writable =
+            if stands_in { Some(self.as_codex_would(edits, own, &mut env)?) } else { self.writable(edits, own) };
         let launch = Launch {
             program,
             name,

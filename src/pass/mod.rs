@@ -45,6 +45,7 @@ use crate::model::id::RunId;
 use crate::model::step::{Ledger, Role, Site, Stop, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::task::Subject;
 use crate::model::tokens::Call;
+use crate::model::tool::Denied;
 use crate::model::trouble::Trouble;
 use crate::os::lock::Lock;
 use crate::os::places::{Places, private_file};
@@ -85,6 +86,7 @@ pub struct Bench {
     /// What a judge spent and the ledger could not take.
     unbooked: Vec<Call>,
     judges_trouble: Option<(AccountKey, Trouble)>,
+    judges_denial: Option<Denied>,
 }
 
 impl Bench {
@@ -119,6 +121,7 @@ impl Bench {
             stop,
             unbooked: Vec::new(),
             judges_trouble: None,
+            judges_denial: None,
         }
     }
 

@@ -21,6 +21,7 @@ use crate::model::step::{Stop, WorkEnd, WorkReport};
 use crate::model::story::{Progress, Review, Ruling};
 use crate::model::task::Subject;
 use crate::model::text::{clipped, one_line};
+use crate::model::tool::Denied;
 use crate::model::trouble::{Trouble, TroubleKind};
 
 const KEPT_SUMMARIES: usize = 5;
@@ -34,6 +35,8 @@ pub enum Gate {
     Until,
     /// The loop's `until`.
     Goal,
+    /// The commands of a loop's goal, tried before any pass to see that they can run.
+    Trial,
     /// The `when` of the task at this place in the agenda.
     Task(usize),
 }
@@ -148,6 +151,7 @@ pub struct History {
     /// As found since the last pass.
     pub until: Option<Finding>,
     pub goal: Option<Finding>,
+    pub trial: Option<Finding>,
     pub protect: Option<Finding>,
     pub review: Option<Review>,
     pub question: Option<Question>,
@@ -161,6 +165,8 @@ pub struct History {
     /// A line for each of the latest passes.
     pub summaries: Vec<String>,
     pub remarks: Vec<String>,
+    /// The latest that any of its agents was denied.
+    pub denied: Option<String>,
     /// The most tasks that its list has had, and how many it has now.
     pub task_counts: (u64, u64),
     pub digests: Digests,
@@ -190,6 +196,10 @@ impl History {
             Gate::When => Some(&mut self.when),
             Gate::Until => Some(&mut self.until),
             Gate::Goal => Some(&mut self.goal),
+            Gate::Trial => {
+                finding.output.clear();
+                Some(&mut self.trial)
+            }
             Gate::Task(index) => {
                 self.agenda.as_mut().and_then(|it| it.tasks.get_mut(index)).map(|task| &mut task.finding)
             }
@@ -241,7 +251,12 @@ impl History {
     /// What its owner should know before trusting the outcome.
     pub(super) fn cautions(&self) -> Vec<String> {
         let (most, now) = self.task_counts;
-        (now < most).then(|| format!("its task list shrank from {most} tasks to {now}")).into_iter().collect()
+        let shrank = (now < most).then(|| format!("its task list shrank from {most} tasks to {now}"));
+        self.denied.iter().cloned().chain(shrank).collect()
+    }
+
+    pub fn record_denial(&mut self, denied: Option<&Denied>) {
+        self.denied = denied.map(|denied| denied.remark.clone()).or(self.denied.take());
     }
 
     /// Adds to the line on the last pass what was found of it.
@@ -288,6 +303,7 @@ impl History {
         if !report.remarks.is_empty() {
             self.remarks.clone_from(&report.remarks);
         }
+        self.record_denial(report.denied.as_ref());
         self.reply = if report.end == WorkEnd::Exited { report.reply.clone() } else { String::new() };
         self.pace = tags::pace(&self.reply);
         self.record_decisions();

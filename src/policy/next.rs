@@ -88,7 +88,11 @@ fn wait<T>(awaited: Awaited, text: String) -> Rule<T> {
 }
 
 /// Adds what the run has gathered on its way.
-pub fn complete(ending: Ending, history: &History) -> Ending {
+pub fn complete(mut ending: Ending, history: &History) -> Ending {
+    // An agent that could not look has not found that all is well.
+    if ending.outcome == Outcome::Quiet && history.denied.is_some() {
+        ending.outcome = Outcome::Ok;
+    }
     let agenda = history.agenda.as_ref();
     let troubles = agenda.iter().flat_map(|agenda| &agenda.tasks).filter_map(DueTask::trouble);
     let troubles: Vec<_> = troubles.filter(|_| !ending.is_blameless).collect();
@@ -192,7 +196,7 @@ fn before_work(routine: &Routine, history: &History) -> Rule {
     // With a spec still to be written, nobody knows yet what the goal stands for.
     // Nor does a goal that holds answer a reviewer's feedback.
     let unless_done = || match history.plan == Plan::NotNeeded && history.duty.is_none() {
-        true => reached(Gate::Goal, routine, history)?.map_or(Continue(()), end),
+        true => reached(Gate::Goal, routine, history)?.map_or_else(|| tried(routine, history), end),
         false => Continue(()),
     };
     // A baseline comes first, or it would take in what the check leaves behind.
@@ -204,6 +208,16 @@ fn before_work(routine: &Routine, history: &History) -> Rule {
     planned(looping, history)?;
     remembered(looping, history, Guard::Specs)?;
     measured(routine, history)?.map_or_else(unless_done, end)
+}
+
+/// A command that cannot run must not be found out only when the night's work is done.
+fn tried(routine: &Routine, history: &History) -> Rule {
+    let commands = routine.goals().next().filter(|_| routine.looping.is_some()).and_then(Check::late_commands);
+    match (commands, &history.trial) {
+        (Some(commands), None) => Break(Next::Check(Gate::Trial, commands)),
+        (_, Some(finding @ Finding { verdict: Verdict::Broken, .. })) => broken("until", finding),
+        _ => Continue(()),
+    }
 }
 
 /// Gives the last pass of an experiment loop its verdict, and returns the ending that the target makes.

@@ -6,18 +6,17 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::agent::{AgentExplanation, agent_of};
 use super::tasks::{Outline, outline};
 use super::triggers::{self, TriggerMeaning};
 use crate::checklist::Checklist;
-use crate::load::{Pricing, Surroundings};
-use crate::model::agent::{Access, AgentChoice, Context, Metering};
 use crate::model::check::Check;
 use crate::model::config::Config;
 use crate::model::fan::{Each, Items};
 use crate::model::id::RoutineName;
 use crate::model::limit::{Amount, Limit, Scope, Unit};
 use crate::model::metric::Metric;
-use crate::model::money::{Price, Rates, Usd};
+use crate::model::money::{Price, Usd};
 use crate::model::period::{Instant, Period};
 use crate::model::pool::PoolName;
 use crate::model::routine::{Planner, Reviewer, Routine, Sandbox, Trigger, Work};
@@ -28,7 +27,7 @@ use crate::model::worktree::WorktreeRules;
 use crate::os::places::Places;
 use crate::routine::Parsed;
 use crate::schedule::{Timetable, lifecycle};
-use crate::{agent, budget, load, store};
+use crate::{budget, load, store};
 
 const DAY: Period = Period::hours(24);
 
@@ -91,21 +90,6 @@ pub struct EachExplanation {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct AgentExplanation {
-    pub name: String,
-    pub program: String,
-    pub model: Option<String>,
-    pub base_url: Option<String>,
-    pub access: Access,
-    pub access_note: Option<String>,
-    pub context: Context,
-    #[serde(flatten)]
-    pub metering: Metering,
-    /// Dollars for a million tokens, in a call of ordinary length. Null where it is not known before a run.
-    pub price: Option<Rates>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct WorstDay {
     /// Null where only dollars are limited.
     pub tokens: Option<Tokens>,
@@ -134,11 +118,12 @@ pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp
     let checklist = routine.checklist().and_then(|file| load::checklist(file).ok());
     // A worker has agents and keys of its own.
     let is_here = routine.pool.is_none();
-    let (agent, price) = is_here.then(|| agent_of(routine, config)).flatten().unzip();
+    let runs = runs_a_day(&table, checklist.as_ref(), now);
+    let (agent, price) = is_here.then(|| agent_of(routine, config, runs)).flatten().unzip();
     // A judge of its own may cost more than the agent does.
     let price = price.flatten().filter(|_| routine.advisers().iter().all(Option::is_none));
     let of_all: Vec<_> = limits.iter().copied().filter(|limit| limit.scope != Scope::Child).collect();
-    let worst_day = worst_day(&of_all, runs_a_day(&table, checklist.as_ref(), now), price.as_ref());
+    let worst_day = worst_day(&of_all, runs, price.as_ref());
     let (work, prompt) = work(routine);
     let known = || store::read(&places.database(), |db| db.tasks(&routine.name)).unwrap_or_default();
     let (trigger, looping) = (&routine.schedule.trigger, routine.looping.as_ref());
@@ -260,31 +245,4 @@ fn runs_a_day(table: &Timetable<'_>, checklist: Option<&Checklist>, now: Timesta
     });
     let runs = tasks.sum::<u64>() + if beats_count { beats } else { 0 } + triggers::runs_a_day(table.routine)?;
     Some(table.routine.max_runs.map_or(runs, |max| runs.min(max.into())))
-}
-
-fn agent_of(routine: &Routine, config: &Config) -> Option<(AgentExplanation, Option<Price>)> {
-    let works = routine.uses_agent() || routine.each.iter().any(|each| each.reduce.is_some());
-    let judge = if works { None } else { *routine.advisers().first()? };
-    let (profile, around) = (load::profile(config, routine, judge).ok()?, Surroundings::of(config, Some(routine)));
-    let route = around.route(&profile);
-    let price = if let Pricing::Known(price) = load::pricing(config, &profile, &route) { Some(price) } else { None };
-    let access = if works { routine.access } else { Access::Read };
-    let explanation = AgentExplanation {
-        name: match judge.unwrap_or(&routine.agent) {
-            AgentChoice::Default => around.default_agent(config),
-            AgentChoice::Named(name) => name.clone(),
-            AgentChoice::Inline(_) => profile.kind.to_string(),
-        },
-        access,
-        access_note: agent::access_caveat(profile.kind, access)
-            .filter(|_| routine.sandbox.is_none())
-            .map(str::to_owned),
-        context: routine.context,
-        metering: route.metering,
-        price: price.as_ref().and_then(|price| price.0.first()).map(|(_, rates)| *rates),
-        program: profile.program,
-        model: profile.model,
-        base_url: profile.base_url,
-    };
-    Some((explanation, price))
 }

@@ -1,6 +1,7 @@
 //! Answers to questions, read from the database. The daemon serves them; `loopctl` works them out itself when there is
 //! no daemon. Reading changes nothing.
 
+mod agent;
 mod changes;
 mod experiments;
 mod explain;
@@ -21,9 +22,10 @@ use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::agent::AgentExplanation;
 pub use self::changes::{Change, Seen};
 pub use self::experiments::{Experiments, Row};
-pub use self::explain::{AgentExplanation, EachExplanation, Explanation, WorstDay, explain};
+pub use self::explain::{EachExplanation, Explanation, WorstDay, explain};
 pub use self::setup::{AgentSetup, ChannelSetup, Setup};
 pub use self::status::{RoutineStatus, Status};
 pub use self::tasks::{Passage, TaskTimes};
@@ -34,8 +36,8 @@ use crate::model::agent::Meter;
 use crate::model::config::Config;
 use crate::model::event::Event;
 use crate::model::fan::Child;
-use crate::model::fault::Result;
-use crate::model::id::{RoutineName, RunId};
+use crate::model::fault::{Fault, Result};
+use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::notice::Item;
 use crate::model::run::{Cause, Ending, Pass, Run, RunState};
 use crate::model::standing::RoutineState;
@@ -156,6 +158,18 @@ impl Reports {
     }
 
     /// The routine's run that is most worth reading, if it has had one.
+    pub fn run_id(&self, target: Target) -> Result<RunId> {
+        let name = match target {
+            Target::Run(id) => return Ok(id),
+            Target::Routine(name) => name,
+        };
+        self.view(|view| {
+            let never =
+                || Fault::conflict(format!("`{name}` has not run yet")).fix(format!("`loopctl start {name}` runs it"));
+            view.db.most_telling(&name)?.map_or_else(|| view.db.named(&name).and_then(|_| Err(never())), Ok)
+        })
+    }
+
     pub fn latest(&self, routine: &RoutineName) -> Result<Option<RunDetail>> {
         self.view(|view| match view.db.most_telling(routine)? {
             Some(id) => self.detail(&view, id).map(Some),

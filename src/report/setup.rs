@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Reports;
 use crate::load::Surroundings;
-use crate::model::agent::{Env, Metering, Profile};
+use crate::model::agent::{Env, Metering, Payment, Profile};
 use crate::model::notice::Channel;
 use crate::os::clock;
 use crate::store;
@@ -19,8 +19,13 @@ pub struct Setup {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct AgentSetup {
     pub name: String,
-    /// The variable that holds its key, if one does.
+    /// The variable that holds its key, or the key's name and its file.
     pub key: Option<String>,
+    /// False where it has neither the key nor the login that it needs.
+    pub can_call: bool,
+    pub pays: Option<Payment>,
+    /// The same in words, with where the key goes.
+    pub pays_note: String,
     #[serde(flatten)]
     pub metering: Metering,
     /// Why it cannot start.
@@ -43,9 +48,13 @@ impl Reports {
         let agent = |(name, profile): (&String, &Profile)| {
             let route = around.route(profile);
             let hold = store::read(&database, |db| db.hold_on(&route.account, clock::now())).ok().flatten();
+            let paying = route.paying(profile);
             AgentSetup {
                 name: name.clone(),
-                key: route.key.map(|key| key.variable),
+                can_call: paying.is_ok() && route.problem.is_none(),
+                pays: route.payment,
+                pays_note: paying.unwrap_or_else(|flaw| flaw.to_string()),
+                key: route.key.map(|key| key.place()),
                 metering: route.metering,
                 problem: route.problem.map(|flaw| flaw.to_string()),
                 hold: hold.map(|hold| hold.reason),

@@ -8,12 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Reports, TaskTimes, TriggerStatus, View};
+use crate::model::check::GoalState;
 use crate::model::fault::Result;
 use crate::model::id::{Revision, RoutineName};
 use crate::model::limit::{Gauge, Window};
 use crate::model::period::{Instant, Period};
 use crate::model::routine::{Format, Routine, Snapshot, Trigger};
-use crate::model::run::{Outcome, Run, RunState};
+use crate::model::run::{Outcome, Run, RunState, Skip};
 use crate::model::standing::{Origin, Phase, RoutineState, Standing};
 use crate::model::story::{Symptom, Warning};
 use crate::os::clock;
@@ -63,6 +64,8 @@ pub struct RoutineStatus {
     pub open_run: Option<Box<Run>>,
     /// The children of a fan-out that have begun and not ended.
     pub children: Vec<Run>,
+    /// Null with no `until`, and until a pass has been checked.
+    pub goal: Option<GoalState>,
     pub budget: Vec<Gauge>,
     pub tasks: Vec<TaskTimes>,
     pub on: Vec<TriggerStatus>,
@@ -84,8 +87,17 @@ impl RoutineStatus {
         at_work
             .or(went_wrong.map(Run::gist))
             .or(finished)
+            .or(self.last_run.as_deref().and_then(Run::denial))
+            .or(self.unmet_goal())
             .or(self.last_run.as_deref().map(Run::gist))
             .unwrap_or_default()
+    }
+
+    /// What its goal's check found, while its runs go well and do not get there.
+    pub fn unmet_goal(&self) -> Option<&str> {
+        let is_plain = |run: &&Run| matches!(run.outcome, Some(Outcome::Ok | Outcome::Quiet));
+        self.last_run.as_deref().filter(is_plain)?;
+        self.goal.as_ref().filter(|goal| !goal.holds).map(|goal| &*goal.found)
     }
 
     /// The limit that is nearest to stopping it. A run's limit starts afresh, so it is the last resort.
@@ -176,7 +188,13 @@ impl Reports {
                 .join(", ")
         };
         let warning = routine.as_ref().map(|it| warning(db, it, open_run.as_ref(), last_run.as_ref())).transpose()?;
+        let goal = match last_run.as_ref().filter(|run| run.skip == Some(Skip::Done) && open_run.is_none()) {
+            Some(run) => Some(GoalState { holds: true, found: run.reason.clone().unwrap_or_default() }),
+            None if routine.iter().flat_map(Routine::goals).next().is_none() => None,
+            None => db.last_check(&name)?.as_deref().map(GoalState::of),
+        };
         Ok(RoutineStatus {
+            goal,
             warning: warning.flatten(),
             tasks: tasks.iter().map(|task| TaskTimes::of(task, now, own_zone)).collect(),
             budget: gauges,

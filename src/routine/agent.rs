@@ -8,9 +8,10 @@ use super::table::{Keys, Value};
 use crate::model::agent::{AgentChoice, AgentKind, Env, Meter, Profile};
 use crate::model::fault::Flaw;
 use crate::model::text::quoted;
+use crate::model::tool::ToolName;
 
 const KEYS: Keys = Keys {
-    known: &["kind", "command", "args", "model", "base_url", "api_key_env", "env", "meter"],
+    known: &["kind", "command", "args", "model", "base_url", "api_key_env", "env", "meter", "allow", "send_login"],
     misplaced: &[(
         &["env_file", "default_agent"],
         "move it above the first [table] line: a table takes every key below it",
@@ -49,7 +50,13 @@ pub fn profile(value: Value<'_>, paths: Paths<'_>) -> Result<Profile, Flaw> {
         let flaw = Flaw::new("the proxy has nowhere to send this agent's calls", "add base_url = \"https://…\"");
         return Err(flaw.at(table.get("meter").map(Value::span)));
     }
+    let send_login = |value: Value<'_>| match value.flag()? {
+        true if kind != AgentKind::Codex => Err(value.flaw("only Codex holds its login back", "remove this line")),
+        sends => Ok(sends),
+    };
     Ok(Profile {
+        allow: table.read("allow", allow)?.unwrap_or_default(),
+        send_login: table.read("send_login", send_login)?.unwrap_or(false),
         kind,
         program,
         leading_args,
@@ -60,6 +67,11 @@ pub fn profile(value: Value<'_>, paths: Paths<'_>) -> Result<Profile, Flaw> {
         api_key_env: table.read("api_key_env", variable_name)?,
         env: table.read("env", env)?.unwrap_or_default(),
     })
+}
+
+pub fn allow(value: Value<'_>) -> Result<Vec<ToolName>, Flaw> {
+    let entry = |item: Value<'_>| item.trimmed()?.parse().map_err(|flaw: Flaw| flaw.at(item.span()));
+    value.items().into_iter().map(entry).collect()
 }
 
 fn meter(value: Value<'_>) -> Result<Option<Meter>, Flaw> {

@@ -25,8 +25,8 @@ use crate::model::worktree::WorktreeRules;
 
 #[rustfmt::skip]
 pub const TOP_LEVEL: &[&str] = &[
-    "name", "description", "dir", "agent", "model", "access", "context", "prompt", "prompt_file", "checklist", "shell",
-    "every", "cron", "at", "timezone", "active_hours", "jitter", "missed", "late_limit", "overlap", "pace",
+    "name", "description", "dir", "agent", "model", "access", "allow", "context", "prompt", "prompt_file", "checklist",
+    "shell", "every", "cron", "at", "timezone", "active_hours", "jitter", "missed", "late_limit", "overlap", "pace",
     "on", "when", "until", "expires", "max_runs", "timeout", "idle_timeout", "pause_after", "env", "env_file",
     "worktree", "sandbox", "pool", "repo", "loop", "each", "budget", "notify",
 ];
@@ -105,6 +105,7 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Flaw> {
         agent: table.read("agent", |value| agent::choice(value, paths))?.unwrap_or(AgentChoice::Default),
         model: table.read("model", Value::trimmed)?,
         access: table.read("access", Value::choice)?.unwrap_or(Access::Edit),
+        allow: table.read("allow", agent::allow)?.unwrap_or_default(),
         context: table.read("context", Value::choice)?.unwrap_or(Context::Fresh),
         when: table.read("when", |value| gate(value, paths))?,
         worktree: worktree(table, &on, looping.as_ref())?,
@@ -202,7 +203,7 @@ fn warnings(routine: &Routine, table: Table<'_>) -> Vec<String> {
         idle_keys(&["access", "context", "pause_after"][usize::from(reduces)..], "on a `shell` routine");
     }
     if !routine.calls_model() {
-        idle_keys(&["agent", "model", "budget"], "on a `shell` routine");
+        idle_keys(&["agent", "model", "allow", "budget"], "on a `shell` routine");
     }
     if routine.schedule.trigger == Trigger::Manual {
         let keys = ["jitter", "overlap", "active_hours"];

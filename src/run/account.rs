@@ -15,6 +15,7 @@ use crate::model::notice::{Alert, Kind};
 use crate::model::run::Cause;
 use crate::model::step::Ledger;
 use crate::model::tokens::Call;
+use crate::model::tool::Denied;
 use crate::os::{clock, lock};
 use crate::store::{Db, Once, OpenRun, Payer};
 
@@ -78,6 +79,15 @@ impl Job {
             }
         }
         Ok(budget::exceeded(&gauges).map(Refusal::Spent))
+    }
+
+    pub(super) fn warn_of_denial(&self, db: Db<'_>, denied: Option<&Denied>) -> Result<()> {
+        match denied {
+            Some(it) if db.is_first_telling(Once::Denial(&self.routine.name, self.revision, &it.remedy))? => {
+                self.warn(db, Alert::new(Kind::Warning, &format!("A tool was {}\n\n{}", it.remark, it.remedy)))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// It is sent even from the foreground: it comes once, and concerns other runs too.

@@ -45,6 +45,7 @@ impl Driver<'_> {
         let label = match (gate, self.history.task_of(gate)) {
             (_, Some(task)) => format!("when, of \"{task}\""),
             (Gate::When, _) => "when".to_owned(),
+            (Gate::Trial, _) => "until, on trial".to_owned(),
             _ => "until".to_owned(),
         };
         let (mut metering, mut charge) = (None, None);
@@ -54,7 +55,8 @@ impl Driver<'_> {
         }
         let (reply, timeouts, waits) = (self.history.reply.clone(), job.routine.timeouts, self.history.waits);
         let step = CheckStep { pass, label, check, baseline, reply, agent: job.routine.wants(None), timeouts };
-        let CheckReport { finding, unbooked, trouble } = self.perform(steps::Check { step }, charge).await?;
+        let CheckReport { finding, unbooked, trouble, denied } = self.perform(steps::Check { step }, charge).await?;
+        self.history.record_denial(denied.as_ref());
 
         if self.history.protect.as_ref().is_some_and(|it| matches!(it.verdict, Verdict::Yes(_))) {
             self.step(ExcuseAdditions {}).await?;
@@ -71,6 +73,7 @@ impl Driver<'_> {
             let hold = hold.clone();
             self.commit(move |job, db| {
                 job.book(db, pass, &unbooked)?;
+                job.warn_of_denial(db, denied.as_ref())?;
                 hold.iter().try_for_each(|hold| job.put_on_hold(db, hold, waits))?;
                 metering.iter().try_for_each(|metering| db.note_metering(job.id, metering))?;
                 headline.iter().try_for_each(|found| db.note_check(job.id, pass, found))

@@ -42,9 +42,11 @@ impl<'a> Driver<'a> {
         let report = self.perform(Work { step }, Some(Charge { pass, role, label, may_spend: true })).await?;
         let trouble = if let WorkEnd::Troubled(trouble) = &report.end { Some(trouble) } else { None };
         let hold = trouble.and_then(|trouble| job.hold_for(&route.account, trouble, waits));
-        let (unbooked, held) = (report.unbooked.clone(), hold.clone());
+        let (unbooked, denied, held) = (report.unbooked.clone(), report.denied.clone(), hold.clone());
+        self.history.record_denial(denied.as_ref());
         job.record(move |job, db| {
             job.book(db, pass, &unbooked)?;
+            job.warn_of_denial(db, denied.as_ref())?;
             held.iter().try_for_each(|hold| job.put_on_hold(db, hold, waits))?;
             if role == Role::Review { db.note_metering(job.id, &metering) } else { Ok(()) }
         })

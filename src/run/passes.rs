@@ -191,6 +191,7 @@ impl Driver<'_> {
         let ended_at = clock::now();
         let record = move |job: &Job, db: Db<'_>| {
             job.book(db, pass, &report.unbooked)?;
+            job.warn_of_denial(db, report.denied.as_ref())?;
             identity.iter().try_for_each(|identity| job.keep_conversation(db, identity, &dir, &report, &history))?;
             progress.iter().try_for_each(|progress| db.note_progress(job.id, progress))?;
             if let Some((checklist, run)) = Option::as_ref(&checklist).zip(db.open_run(job.id)?) {

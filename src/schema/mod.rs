@@ -101,5 +101,7 @@ fn profile() -> Value {
         ("api_key_env", text(), "The variable that holds its key"),
         ("env", map(scalar()), "Variables for the agent alone"),
         ("meter", words(&["auto", "proxy", "stream"]), "How its usage is measured"),
+        ("allow", list(like(&["mcp__github", "WebSearch"])), "MCP servers and tools that it may use in every routine"),
+        ("send_login", flag(), "Codex's ChatGPT login may go to base_url. Default: false"),
     ])
 }

@@ -44,6 +44,7 @@ pub fn routine() -> Value {
         ("agent", defined("agent"), "A built-in name, a profile of config.toml, or a table"),
         ("model", text(), "The model's name"),
         ("access", words(Access::VARIANTS), "What the agent may touch. Default: edit"),
+        ("allow", list(like(&["mcp__github", "WebSearch"])), "MCP servers and tools that it may use beyond that"),
         ("context", words(Context::VARIANTS), "Whether a pass takes up the last one's conversation. Default: fresh"),
         ("every", like(&["10m", "1h", "1d", "auto"]), "An interval, or auto to let the agent pick each delay"),
         ("pace", list(period()), "The shortest and the longest delay of auto"),

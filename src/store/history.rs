@@ -95,6 +95,14 @@ impl Db<'_> {
         self.value(sql, [routine])
     }
 
+    /// What the goal's check found last, in the routine's latest runs.
+    pub fn last_check(self, routine: &RoutineName) -> Result<Option<String>> {
+        let sql = "SELECT checked FROM passes WHERE checked IS NOT NULL AND run IN \
+                   (SELECT id FROM runs WHERE routine = ? AND parent IS NULL ORDER BY id DESC LIMIT 10) \
+                   ORDER BY run DESC, number DESC LIMIT 1";
+        self.value(sql, [routine])
+    }
+
     /// The run whose transcript a reader most likely wants: the newest that is no skip, else the newest that ran a check.
     pub fn most_telling(self, routine: &RoutineName) -> Result<Option<RunId>> {
         let sql = "SELECT coalesce( \

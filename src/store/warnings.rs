@@ -6,7 +6,7 @@ use rusqlite::params;
 use super::sql::Db;
 use crate::budget;
 use crate::model::fault::Result;
-use crate::model::id::RoutineName;
+use crate::model::id::{Revision, RoutineName};
 use crate::model::limit::{Limit, Scope};
 
 #[derive(Clone, Copy)]
@@ -15,6 +15,8 @@ pub enum Once<'a> {
     NearlySpent(&'a RoutineName, Limit, Date),
     /// This model is counted at an assumed price.
     AssumedPrice(&'a str),
+    /// A tool was denied, and this would allow it: once for each revision.
+    Denial(&'a RoutineName, Revision, &'a str),
 }
 
 impl Db<'_> {
@@ -28,6 +30,9 @@ impl Db<'_> {
                 limit.amount.count().cast_signed(),
             ),
             Once::AssumedPrice(model) => (None, format!("price {model}"), String::new(), 0),
+            Once::Denial(routine, revision, remedy) => {
+                (Some(routine), format!("denied {remedy}"), String::new(), revision.0.into())
+            }
         };
         let sql = "INSERT INTO warned (routine, key, since, amount) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE \
                    SET since = excluded.since, amount = excluded.amount \

@@ -39,7 +39,7 @@ fn version(run: &Run, passes: &[Pass], story: &[Entry]) -> String {
 }
 
 pub async fn run(State(api): State<Api>, Path(id): Path<String>, Query(held): Query<Held>) -> Response {
-    let detail = match api.report(move |reports| reports.run(id.parse()?)).await {
+    let detail = match api.report(move |reports| reports.run(reports.run_id(id.parse()?)?)).await {
         Ok(detail) => detail,
         Err(fault) => return error(&fault),
     };

@@ -188,3 +188,47 @@ fn install_service_writes_a_unit_for_this_binary_and_keeps_an_edited_one() {
     assert_has(home.read(unit), &format!("LOOPD_HOME={}", home.path("../home").display()));
     assert_eq!(home.read(&format!("{unit}.old")), "# mine");
 }
+
+#[test]
+fn a_routines_name_stands_for_its_latest_run() {
+    let mut home = Home::started();
+    home.add("other", "shell = 'echo other'");
+    assert_has(home.ctl("show other").err, "`other` has not run yet");
+    assert_has(home.ctl("show otehr").err, "did you mean `other`");
+    home.ok("start other --wait");
+    let script = "[ $LOOPD_PASS = 1 ] && echo '<ask>Which?</ask>' || echo Done.";
+    home.add("job", &agent(script, "loop = { approve = true }"));
+    home.await_run("job", "waiting");
+    home.ok("reply job this one");
+    until("the approval", || home.json("show job")["awaits"] == "approval");
+    home.ok("approve job");
+    home.await_run("job", "reviewed");
+    home.ok("start other --wait");
+    for verb in ["continue", "reject", "diff", "merge"] {
+        assert_eq!(home.ctl(&format!("{verb} job")).err, home.ctl(&format!("{verb} 2")).err);
+    }
+    home.end(Signal::TERM);
+    assert_eq!(["job", "other"].map(|name| home.json(&format!("show {name}"))["id"].clone()), [2, 3]);
+}
+
+#[test]
+fn completion_offers_names_and_ids_where_they_fit() {
+    let home = Home::started();
+    home.add("job", "shell = 'true'");
+    home.ok("start job --wait");
+    let elsewhere = format!("--home {} show", home.path("nowhere").display());
+    for (words, expected) in [
+        ("show", "job\n1\n"),
+        ("--json logs -f", "job\n1\n"),
+        ("stop", "job\n1\n"),
+        ("pause", "job\n"),
+        ("runs -n 5", "job\n"),
+        ("runs -n", ""),
+        ("reply 1", ""),
+        ("add", ""),
+        ("nonsense", ""),
+        (&elsewhere, ""),
+    ] {
+        assert_eq!(home.ok(&format!("complete -- loopctl {words}")), expected, "{words}");
+    }
+}

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::harness::{Home, Said, assert_has, text};
 
-fn install(home: &Home, name: &str) {
+pub fn install(home: &Home, name: &str) {
     home.write(&format!("../bin/{name}"), "#!/bin/sh\necho 1.2.3\n");
     std::fs::set_permissions(home.path(&format!("../bin/{name}")), PermissionsExt::from_mode(0o755)).unwrap();
 }
@@ -56,7 +56,10 @@ fn it_goes_by_the_daemons_keys_and_shows_none() {
     let findings = said.out.parse().unwrap();
     for (name, part) in [
         ("claude", "ok: 1.2.3, at "),
-        ("claude", "(the default); its key is in ANTHROPIC_API_KEY; proxy meter, as it uses the API key"),
+        (
+            "claude",
+            "pays by API key: its key is in ANTHROPIC_API_KEY, and goes to https://api.anthropic.com; proxy meter",
+        ),
         ("gemini", "stream meter, as no API key is set"),
         ("gemini", "GEMINI_API_KEY is set here, and not for the daemon"),
         ("mine", "problem: built in; MINE, which `api_key_env` names, is not set"),
@@ -80,4 +83,50 @@ fn a_broken_config_and_a_damaged_database_are_findings() {
     assert_has(finding(&findings, "config"), "did you mean `max_concurrent`");
     assert_has(finding(&findings, "database"), "copy the newest file of backups/");
     assert_eq!(home.ctl("doctor").code, 1);
+}
+
+#[test]
+fn it_says_whether_each_agent_can_make_a_call_how_it_pays_and_its_meter() {
+    let home = Home::new();
+    ["claude", "codex"].iter().for_each(|name| install(&home, name));
+    let said = |name| finding(&home.json("doctor"), name);
+    assert_has(said("claude"), "problem: 1.2.3");
+    assert_has(said("claude"), "it is not logged in and has no key, so it cannot make a call; run `claude auth login`");
+    assert_has(said("codex"), "warning: 1.2.3");
+    assert_eq!(home.ctl("doctor").code, 1);
+
+    let to_gateway = "agents.codex.base_url = 'http://127.0.0.1:9'";
+    for (file, content, name, pays, meter) in [
+        ("user/.claude/.credentials.json", r#"{"claudeAiOauth":{}}"#, "claude", "by subscription", "stream"),
+        ("user/.claude/settings.json", r#"{"env":{"ANTHROPIC_API_KEY":"dummy"}}"#, "claude", "by API key", "proxy"),
+        (
+            "user/.claude/settings.json",
+            r#"{"env":{"CLAUDE_CODE_USE_ANTHROPIC_AWS":"1"}}"#,
+            "claude",
+            "by its cloud",
+            "stream",
+        ),
+        ("user/.claude/settings.json", r#"{"env":{"CLAUDE_CODE_USE_MANTLE":"1"}}"#, "claude", "by its cloud", "stream"),
+        (
+            "user/.claude/settings.json",
+            r#"{"env":{"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD":"1"}}"#,
+            "claude",
+            "by its cloud",
+            "stream",
+        ),
+        ("user/.codex/auth.json", r#"{"auth_mode":"chatgpt","tokens":{}}"#, "codex", "by subscription", "stream"),
+        ("home/config.toml", to_gateway, "codex", "no ChatGPT login without send_login = true", "stream"),
+        (
+            "user/.codex/auth.json",
+            r#"{"OPENAI_API_KEY":"dummy"}"#,
+            "codex",
+            "auth.json, and goes to http://127.0.0.1:9/v1",
+            "proxy",
+        ),
+    ] {
+        home.write(&format!("../{file}"), content);
+        let said = said(name);
+        assert!(said.starts_with("ok: ") && !said.contains("dummy"), "{said}");
+        ["it can make a call", pays, &format!("; {meter} meter")].iter().for_each(|part| assert_has(&said, part));
+    }
 }

@@ -21,12 +21,14 @@ mod events;
 mod experiments;
 mod fan_out;
 mod folders;
+mod foresight;
 #[expect(dead_code, reason = "the poller's own tests use the rest")]
 #[path = "../harness/github.rs"]
 mod github;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod http;
+mod init;
 mod keeper;
 mod lines;
 mod loops;
@@ -36,6 +38,7 @@ mod people;
 mod pools;
 mod provider;
 mod proxy;
+mod readme;
 mod repository;
 mod schedules;
 mod shipped;

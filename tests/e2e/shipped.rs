@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::harness::{Home, Said, agent, assert_has, text};
 use crate::repository::Repository;
 
-fn shipped(folder: &str) -> PathBuf {
+pub fn shipped(folder: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)
 }
 
@@ -98,6 +98,7 @@ fn the_small_program_gets_faster_and_a_wrong_one_is_caught() {
 #[test]
 fn init_writes_each_example_and_overwrites_nothing() {
     let home = Home::new();
+    home.write("Cargo.toml", "[package]");
     for example in std::fs::read_dir(shipped("routines/examples")).unwrap().map(|file| file.unwrap().path()) {
         let name = example.file_stem().unwrap().to_str().unwrap();
         assert_has(home.ok("init"), name);

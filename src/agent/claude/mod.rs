@@ -1,20 +1,23 @@
 //! Claude Code, in print mode with streamed JSON.
 
+mod settings;
 mod stream;
 mod wire;
 
 use serde_json::json;
 
+use self::settings::{CLOUD_SWITCHES, KEY_VARIABLES};
+pub(super) use self::settings::{Settings, is_alias};
 pub(super) use self::stream::Stream;
-use super::route::cloud_switches;
+use super::allow::own_name;
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::{Access, AgentKind, SessionId};
+use crate::model::agent::{Access, SessionId};
 use crate::model::step::AgentTask;
+use crate::model::tool::ToolName;
 
 /// These make paid calls after the reply, on a schedule of their own.
 const OWN_SCHEDULING: &str = "ScheduleWakeup,CronCreate,Monitor";
 const COMMANDS_AND_WEB: &str = "Bash,WebFetch,WebSearch";
-const KEY_VARIABLES: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 
 const DEFAULT_ENV: &[(&str, &str)] = &[
     ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
@@ -40,6 +43,10 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
         Access::Full if rustix::process::geteuid().is_root() => it.add(&edits_in("/")),
         Access::Full => it.add(&["--permission-mode", "bypassPermissions"]),
     }
+    for entry in &profile.allow {
+        let name = entry.to_string();
+        it.add(&["--allowedTools", own_name(&name, ["Bash", "WebSearch", "WebFetch"]).unwrap_or(&name)]);
+    }
     it.add(&["--disallowedTools", OWN_SCHEDULING, "--permission-prompts", "none"]);
     let session = task.resume.clone().unwrap_or_else(SessionId::random);
     it.add(&[if task.resume.is_some() { "--resume" } else { "--session-id" }, session.as_str()]);
@@ -49,7 +56,7 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
         it.add(&[&format!("--model={model}")]);
     }
     if let Some(key) = setting.key {
-        let is_bearer = setting.route.key.as_ref().is_some_and(|key| key.variable == KEY_VARIABLES[1]);
+        let is_bearer = setting.route.key.as_ref().is_some_and(|key| key.name == KEY_VARIABLES[1]);
         it.set(KEY_VARIABLES[usize::from(is_bearer)], key);
     }
     if let Some(url) = setting.url {
@@ -57,12 +64,13 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
     }
     it.args.extend(profile.args.iter().cloned());
     let projects = setting.variables.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects");
-    (it, Box::new(Stream::new(projects, session)))
+    let servers = profile.allow.iter().filter_map(ToolName::server).map(str::to_owned).collect();
+    (it, Box::new(Stream::new(projects, session).needing(servers)))
 }
 
 /// A repository's own settings override the variables, and could send the calls elsewhere. Only `--settings` beats them.
 fn pin(it: &mut Invocation, url: &str, setting: &Setting<'_>) {
-    let clouds = cloud_switches(AgentKind::Claude).iter().map(|switch| (*switch, "0"));
+    let clouds = CLOUD_SWITCHES.into_iter().map(|switch| (switch, "0"));
     let env: std::collections::BTreeMap<_, _> = clouds.chain([("ANTHROPIC_BASE_URL", url)]).collect();
     env.iter().for_each(|(name, value)| it.set(name, value));
     // In a file, as the address can hold a token, and anyone can read a command line.
@@ -71,5 +79,6 @@ fn pin(it: &mut Invocation, url: &str, setting: &Setting<'_>) {
     if setting.key.is_some() {
         // With this it ignores every key and provider in a settings file, and a stored login too.
         it.set("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
+        Settings::read(setting.variables).choices().iter().for_each(|(name, value)| it.set(name, value));
     }
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::wire::{self, Block, Finale, Line, Message, StreamEvent};
+use super::wire::{self, Block, Finale, Line, Message, Server, StreamEvent};
+use crate::agent::allow::Denial;
 use crate::agent::calls::Calls;
 use crate::agent::logs::{Logs, entries};
 use crate::agent::{Decoder, Event, Summary, read_lines};
@@ -13,6 +14,7 @@ use crate::meter::errors;
 use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
 use crate::model::tokens::Call;
+use crate::model::tool::is_same_server;
 use crate::model::trouble::TroubleKind;
 
 /// Claude Code's name for a message that it wrote itself, such as an API error.
@@ -34,6 +36,8 @@ struct State {
     streaming: Option<(String, String)>,
     tools: BTreeSet<String>,
     has_subagents: bool,
+    /// The MCP servers that `allow` names.
+    needed: Vec<String>,
     /// The class that it gave its latest error.
     error_class: Option<String>,
     plan_resets: Option<Timestamp>,
@@ -45,6 +49,11 @@ impl Stream {
     pub fn new(projects: PathBuf, session: SessionId) -> Self {
         let logs = Logs::from_now(sub_agent_logs(&projects, &session));
         Self { lines: Lines::default(), state: State::default(), projects, session, logs }
+    }
+
+    pub fn needing(mut self, servers: Vec<String>) -> Self {
+        self.state.needed = servers;
+        self
     }
 }
 
@@ -121,6 +130,14 @@ impl State {
                     self.message(&message, line.r#type == "assistant", is_main, events);
                 }
             }
+            ("system", Some("init"), _) => {
+                let servers: Vec<Server> = wire::parse(line.mcp_servers).unwrap_or_default();
+                let works = |it: &&Server| matches!(&*it.status, "connected" | "pending");
+                let is_up = |name: &&String| servers.iter().filter(works).any(|it| is_same_server(&it.name, name));
+                for name in self.needed.iter().filter(|name| !is_up(name)) {
+                    self.summary.deny(Denial::Server(name.clone()));
+                }
+            }
             ("system", Some("api_retry"), _) => {
                 let status = line.error_status.map_or("no answer".to_owned(), |status| format!("status {status}"));
                 events.push(Event::Log(format!("[claude] a model call failed ({status}); trying again")));
@@ -182,8 +199,9 @@ impl State {
         for (model, counts) in finale.model_usage_since_last_result.unwrap_or_default() {
             self.calls.add_total(model, counts.usage());
         }
-        let denials = finale.permission_denials.into_iter().flatten();
-        denials.for_each(|denial| self.summary.deny(wire::describe_call(&denial.tool_name, denial.tool_input)));
+        for wire::Denial { tool_name, tool_input } in finale.permission_denials.into_iter().flatten() {
+            self.summary.deny(Denial::of(&tool_name, wire::describe_call(&tool_name, tool_input)));
+        }
         let failed = finale.is_error == Some(true) || finale.subtype.as_deref().is_some_and(|kind| kind != "success");
         if !failed {
             return (self.summary.reply, self.summary.error, self.summary.trouble) = (finale.result, None, None);

@@ -22,6 +22,15 @@ pub struct Line<'a> {
     #[serde(borrow)]
     pub error: Option<&'a RawValue>,
     pub rate_limit_info: Option<PlanLimit>,
+    /// A list of [`Server`] on the first event.
+    #[serde(borrow)]
+    pub mcp_servers: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub struct Server {
+    pub name: String,
+    pub status: String,
 }
 
 #[derive(Deserialize)]

@@ -1,12 +1,18 @@
 //! Codex, through `codex exec --json`.
 
 mod rollout;
+mod settings;
 mod stream;
 
+use toml::{Table, Value};
+
+pub(super) use self::settings::{DEFAULT_MODEL, Settings};
 pub(super) use self::stream::Stream;
+use super::allow::{Common, lacking, spelled};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, Meter};
 use crate::model::step::AgentTask;
+use crate::model::tool::ToolName;
 
 pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let profile = &task.profile;
@@ -26,6 +32,8 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
         }
         Access::Full => it.add(&["--sandbox", "danger-full-access"]),
     }
+    let servers = Settings::read(setting.variables).mcp_servers();
+    allow(&mut it, &profile.allow, &servers);
     if let Some(model) = &profile.model {
         it.add(&[&format!("--model={model}")]);
     }
@@ -34,12 +42,12 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
     }
     if let Some(url) = setting.url {
         // Codex ignores OPENAI_BASE_URL. It also sleeps through any Retry-After, unless the proxy is there to stop it.
-        let has_auth = setting.key.is_some() || setting.variables.has_codex_login();
+        let has_auth = setting.key.is_some() || profile.send_login;
         let stream_retries = if setting.route.metering.meter == Meter::Proxy { 3 } else { 0 };
         let provider = format!(
             "model_providers.loopd={{name=\"loopd\",base_url={},wire_api=\"responses\",requires_openai_auth={has_auth},\
-             request_max_retries=3,stream_max_retries={stream_retries}}}",
-            toml::Value::from(url),
+             request_max_retries=3,stream_max_retries={stream_retries},supports_standalone_web_search=true}}",
+            Value::from(url),
         );
         it.add(&["-c", "model_provider=loopd", "-c", &provider]);
     }
@@ -47,5 +55,37 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
     task.resume.iter().for_each(|session| it.add(&["resume", session.as_str()]));
     it.add(&["-"]);
     let sessions = setting.variables.folder("CODEX_HOME", ".codex").join("sessions");
-    (it, Box::new(Stream::new(sessions, task.resume.as_ref(), profile.model.as_deref())))
+    (
+        it,
+        Box::new(
+            Stream::new(sessions, task.resume.as_ref(), profile.model.as_deref())
+                .lacking(lacking(&profile.allow, &servers)),
+        ),
+    )
+}
+
+/// A setting for a server that it does not have would keep it from starting.
+fn allow(it: &mut Invocation, entries: &[ToolName], known: &[String]) {
+    let mut servers = serde_json::json!({});
+    for entry in entries {
+        match entry {
+            ToolName::Mcp { server, tool } if let Some(name) = spelled(server, known) => {
+                // Else it would go on without a server that does not start, and say nothing.
+                servers[name]["required"] = true.into();
+                match tool {
+                    Some(tool) => servers[name]["tools"][tool]["approval_mode"] = "approve".into(),
+                    None => servers[name]["default_tools_approval_mode"] = "approve".into(),
+                }
+            }
+            ToolName::Own(name) if matches!(Common::of(name), Some(Common::Search | Common::Fetch)) => {
+                it.add(&["-c", "web_search=live"]);
+            }
+            _ => {}
+        }
+    }
+    if let Some(servers) = Table::try_from(servers).ok().filter(|servers| !servers.is_empty()) {
+        it.add(&["-c", &format!("mcp_servers={}", Value::from(servers))]);
+    }
+    // By default its first call goes out without the tools of a server that takes a second to start.
+    it.add(&["-c", "mcp_optional_startup_grace_ms=10000"]);
 }

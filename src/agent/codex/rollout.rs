@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::agent::allow::Denial;
 use crate::agent::calls::Calls;
 use crate::agent::logs::{Logs, entries};
 use crate::agent::{Event, Summary, count, text};
@@ -63,7 +64,7 @@ impl Rollouts {
             "custom_tool_call_output" | "function_call_output" => {
                 let output = payload["output"].to_string();
                 if DENIALS.iter().any(|denial| output.contains(denial)) {
-                    summary.deny(std::mem::take(&mut self.last_tool_call));
+                    summary.deny(Denial::Access(std::mem::take(&mut self.last_tool_call)));
                 }
             }
             "token_count" => {

@@ -6,11 +6,15 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::rollout::{self, Rollouts};
+use crate::agent::allow::Denial;
 use crate::agent::calls::Calls;
 use crate::agent::{Decoder, Event, Summary, describe_call, read_lines, text};
 use crate::meter::errors;
 use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
+
+/// How it refuses an MCP tool when nobody can be asked.
+const UNAPPROVED: &str = "requires approval";
 
 pub struct Stream {
     lines: Lines,
@@ -36,6 +40,12 @@ impl Stream {
             rollouts: Rollouts::new(sessions, resumed),
             state: State { totals_as, ..State::default() },
         }
+    }
+
+    /// With the servers that `allow` names and its config does not.
+    pub fn lacking(mut self, servers: Vec<Denial>) -> Self {
+        self.state.summary.denied = servers;
+        self
     }
 }
 
@@ -95,7 +105,7 @@ impl State {
             "command_execution" => describe_call("shell", item),
             "file_change" => describe_call("edit", &item["changes"][0]),
             "web_search" => describe_call("web_search", &item["query"]),
-            "mcp_tool_call" => describe_call(text(&item["tool"]), &item["arguments"]),
+            "mcp_tool_call" => describe_call(&mcp_name(item), &item["arguments"]),
             "collab_tool_call" => text(&item["tool"]).to_owned(),
             _ => return None,
         };
@@ -105,11 +115,21 @@ impl State {
     fn completed(&mut self, item: &Value, events: &mut Vec<Event>) {
         events.extend(self.tool_call(item));
         self.tools.remove(text(&item["id"]));
+        let error = text(&item["error"]["message"]);
+        if item["type"] == "mcp_tool_call" && error.contains(UNAPPROVED) {
+            let name = mcp_name(item);
+            self.summary.deny(Denial::of(&name, describe_call(&name, &item["arguments"])));
+        }
         events.push(Event::Log(match text(&item["type"]) {
             "agent_message" => self.summary.reply.insert(text(&item["text"]).to_owned()).clone(),
             "command_execution" => format!("< {}", text(&item["aggregated_output"])),
+            "mcp_tool_call" if !error.is_empty() => format!("< {error}"),
             "error" => format!("[codex] {}", text(&item["message"])),
             _ => return,
         }));
     }
+}
+
+fn mcp_name(item: &Value) -> String {
+    format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"]))
 }

@@ -1,28 +1,53 @@
 //! Gemini CLI, with streamed JSON.
 
 mod chats;
+mod settings;
 mod stream;
 
+use serde_json::json;
+
+pub(super) use self::settings::{Settings, in_full};
 pub(super) use self::stream::Stream;
+use super::allow::{lacking, own_name, spelled};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, SessionId};
 use crate::model::step::AgentTask;
+use crate::model::tool::ToolName;
 
 /// No approval mode is read-only: with nobody to ask, the model can leave plan mode by itself, and then write.
-const READ_ONLY: &str = r#"[[rule]]
-toolName = ["enter_plan_mode", "exit_plan_mode", "write_file", "replace", "run_shell_command"]
-decision = "deny"
-priority = 999
-"#;
+const NOT_READING: [&str; 5] = ["enter_plan_mode", "exit_plan_mode", "write_file", "replace", "run_shell_command"];
+
+/// The rules of `access = "read"`. At the other levels it may use every tool.
+fn read_only(allowed: &[ToolName], servers: &[String]) -> String {
+    let (mut denied, mut rules) = (NOT_READING.to_vec(), Vec::new());
+    for entry in allowed {
+        match entry {
+            ToolName::Mcp { server, tool } => {
+                let (server, tool) = (spelled(server, servers).unwrap_or(server), tool.as_deref().unwrap_or("*"));
+                rules.push(json!({ "mcpName": server, "toolName": tool, "decision": "allow", "priority": 998 }));
+            }
+            ToolName::Own(name) => {
+                let Some(name) = own_name(name, ["run_shell_command", "google_web_search", "web_fetch"]) else {
+                    continue;
+                };
+                denied.retain(|it| *it != name);
+                rules.push(json!({ "toolName": name, "decision": "allow", "priority": 998, "allowRedirection": true }));
+            }
+        }
+    }
+    rules.push(json!({ "toolName": denied, "decision": "deny", "priority": 999 }));
+    toml::to_string(&json!({ "rule": rules })).unwrap_or_default()
+}
 
 pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let profile = &task.profile;
     let env = setting.unless_set(&[("GEMINI_CLI_NO_RELAUNCH", "true")]);
     let mut it = Invocation { env, ..Invocation::of(profile, &task.prompt) };
     it.add(&["--output-format", "stream-json", "--skip-trust"]);
+    let servers = Settings::read(setting.variables).mcp_servers(setting.dir);
     match task.access {
         Access::Read => {
-            let policy = it.file(setting.scratch.join("gemini-policy.toml"), READ_ONLY.to_owned());
+            let policy = it.file(setting.scratch.join("gemini-policy.toml"), read_only(&profile.allow, &servers));
             it.add(&["--approval-mode", "default", "--policy", &policy]);
         }
         Access::Edit => it.add(&["--approval-mode", "yolo", "--include-directories", &setting.notes_folder()]),
@@ -44,5 +69,6 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
     }
     it.args.extend(profile.args.iter().cloned());
     let projects = setting.variables.folder("GEMINI_CLI_HOME", "").join(".gemini/tmp");
-    (it, Box::new(Stream::new(projects, session)))
+    let lacking = lacking(&profile.allow, &servers);
+    (it, Box::new(Stream::new(projects, session).having(servers, lacking)))
 }

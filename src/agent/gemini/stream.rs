@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::chats::Chats;
+use crate::agent::allow::Denial;
 use crate::agent::calls::Calls;
 use crate::agent::{Decoder, Event, Summary, count, describe_call, read_lines, text};
 use crate::meter::errors;
@@ -31,7 +32,9 @@ struct State {
     calls: Calls,
     /// The message so far. It is logged only whole: a secret split across two parts would pass the mask.
     saying: Option<Excerpt>,
-    tools: BTreeMap<String, String>,
+    /// The name and the call of each that is running, by its id.
+    tools: BTreeMap<String, (String, String)>,
+    servers: Vec<String>,
     gave_up: Option<String>,
     has_ended: bool,
     summary: Summary,
@@ -45,6 +48,12 @@ impl Stream {
             chats: Chats::new(projects, session),
             state: State { summary, ..State::default() },
         }
+    }
+
+    /// With the names of its MCP servers, without which a tool's name cannot be taken apart, and what it lacks.
+    pub fn having(mut self, servers: Vec<String>, lacking: Vec<Denial>) -> Self {
+        (self.state.servers, self.state.summary.denied) = (servers, lacking);
+        self
     }
 }
 
@@ -95,17 +104,21 @@ impl State {
         let tool_id = text(&line["tool_id"]);
         match text(&line["type"]) {
             "tool_use" => {
-                let call = describe_call(text(&line["tool_name"]), &line["parameters"]);
+                let name = self.as_in_allow(text(&line["tool_name"]));
+                let call = describe_call(&name, &line["parameters"]);
                 events.push(Event::Log(format!("> {call}")));
-                self.tools.insert(tool_id.to_owned(), call);
+                self.tools.insert(tool_id.to_owned(), (name, call));
             }
             "tool_result" => {
                 events.push(Event::Log(format!("< {}", text(&line["output"]))));
-                let is_denial = match text(&line["error"]["type"]) {
-                    "invalid_tool_params" => text(&line["error"]["message"]).starts_with("Path not in workspace"),
-                    kind => matches!(kind, "policy_violation" | "tool_not_registered" | "path_not_in_workspace"),
-                };
-                self.tools.remove(tool_id).filter(|_| is_denial).into_iter().for_each(|call| self.summary.deny(call));
+                let Some((name, call)) = self.tools.remove(tool_id) else { return };
+                let is_outside = text(&line["error"]["message"]).starts_with("Path not in workspace");
+                match text(&line["error"]["type"]) {
+                    "policy_violation" | "tool_not_registered" => self.summary.deny(Denial::of(&name, call)),
+                    "invalid_tool_params" if is_outside => self.summary.deny(Denial::Access(call)),
+                    "path_not_in_workspace" => self.summary.deny(Denial::Access(call)),
+                    _ => {}
+                }
             }
             "error" => {
                 let said = text(&line["message"]);
@@ -117,6 +130,12 @@ impl State {
             "result" => self.result(line),
             _ => {}
         }
+    }
+
+    /// It calls a server's tool `mcp_SERVER_TOOL`.
+    fn as_in_allow(&self, name: &str) -> String {
+        let of = |server| Some(format!("mcp__{server}__{}", name.strip_prefix(&format!("mcp_{server}_"))?));
+        self.servers.iter().find_map(of).unwrap_or_else(|| name.to_owned())
     }
 
     fn end_message(&mut self, events: &mut Vec<Event>) {

@@ -1,13 +1,17 @@
 //! opencode, through `opencode run --format json`.
 
+mod settings;
 mod stream;
 
 use serde_json::{Value, json};
 
+pub(super) use self::settings::own;
 pub(super) use self::stream::Stream;
+use super::allow::own_name;
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::Access;
 use crate::model::step::AgentTask;
+use crate::model::tool::ToolName;
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const KEY: &str = "LOOPD_API_KEY";
@@ -24,13 +28,20 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
     }
     it.args.extend(profile.args.iter().cloned());
 
-    let permission = match task.access {
+    let mut permission = match task.access {
         Access::Read => json!({ "edit": "deny", "bash": "deny" }),
         Access::Edit => {
             json!({ "external_directory": { "*": "deny", format!("{}/*", setting.notes_folder()): "allow" } })
         }
         Access::Full => json!({ "*": "allow" }),
     };
+    for entry in &profile.allow {
+        let name = match entry {
+            ToolName::Mcp { server, tool } => Some(format!("{server}_{}", tool.as_deref().unwrap_or("*"))),
+            ToolName::Own(name) => own_name(name, ["bash", "websearch", "webfetch"]).map(str::to_owned),
+        };
+        name.into_iter().for_each(|name| permission[name] = "allow".into());
+    }
     // A repository's rules for one of its agents would beat those for all.
     let agent = json!({ "permission": permission });
     let mut config = setting.variables.get(CONFIG).and_then(|own| own.parse().ok()).unwrap_or(json!({}));

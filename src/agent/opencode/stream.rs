@@ -3,6 +3,7 @@
 use axum::http::HeaderMap;
 use serde_json::Value;
 
+use crate::agent::allow::Denial;
 use crate::agent::{Decoder, Event, Summary, count, describe_call, read_lines, text};
 use crate::meter::errors;
 use crate::model::agent::SessionId;
@@ -86,9 +87,10 @@ impl State {
         let (call, error) = (describe_call(name, &state["input"]), text(&state["error"]));
         events.extend([format!("> {call}"), format!("< {}{error}", text(&state["output"]))].map(Event::Log));
         if name == "invalid" && text(&state["input"]["error"]).contains("unavailable tool") {
-            self.summary.deny(text(&state["input"]["tool"]).to_owned());
+            let wanted = text(&state["input"]["tool"]);
+            self.summary.deny(Denial::of(wanted, wanted.to_owned()));
         } else if DENIALS.iter().any(|denial| error.starts_with(denial)) {
-            self.summary.deny(call);
+            self.summary.deny(Denial::Access(call));
         }
     }
 

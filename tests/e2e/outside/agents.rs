@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::mock::{Mock, SECRETS, counts, installed};
+use super::mock::{Mock, SECRETS, counts, install_agents};
 use crate::harness::{Home, assert_has, text};
 use crate::repository::{COMMIT, IN_WORKTREE, Repository, git};
 
 #[derive(Clone, Copy)]
-struct Agent {
-    kind: &'static str,
-    model: &'static str,
+pub struct Agent {
+    pub kind: &'static str,
+    pub model: &'static str,
 }
 
 impl Agent {
@@ -18,13 +18,10 @@ impl Agent {
     }
 
     /// A home whose default agent is this one, talking to a mock with this script.
-    fn at_home(self, meter: &str, script: &Value) -> (Home, Mock) {
+    pub fn at_home(self, meter: &str, script: &Value) -> (Home, Mock) {
         let (home, Self { kind, model }) = (Home::new(), self);
         let mock = Mock::start(&home, script);
-        ["claude", "codex", "gemini", "opencode", "node"]
-            .iter()
-            .for_each(|program| home.link(program, &installed(program)));
-        home.link("bash", "/bin/bash".as_ref());
+        install_agents(&home);
         let config = format!(
             "default_agent = 'it'\nenv_file = 'secrets.env'\n[agents.it]\nkind = '{kind}'\nmodel = '{model}'\n\
              base_url = '{}'\napi_key_env = 'MOCK_KEY'\nmeter = '{meter}'\n\
@@ -33,12 +30,6 @@ impl Agent {
         );
         home.write("../home/config.toml", config);
         home.write("../home/secrets.env", SECRETS);
-        let quiet = json!({ "privacy": { "usageStatisticsEnabled": false }, "general": { "enableAutoUpdate": false, "maxAttempts": 2 } });
-        home.write("../user/.gemini/settings.json", quiet.to_string());
-        // Codex lets a command write anywhere under /tmp, where all of a test's folders are.
-        let codex =
-            "analytics.enabled = false\nfeedback.enabled = false\nsandbox_workspace_write.exclude_slash_tmp = true";
-        home.write("../user/.codex/config.toml", codex);
         (home, mock)
     }
 
@@ -279,13 +270,14 @@ fn opencode_is_metered_with_each_provider_and_in_dollars() {
 
 #[test]
 #[ignore = "needs the real agents"]
-fn doctor_tells_the_version_of_each() {
+fn doctor_tells_the_version_of_each_and_that_none_is_logged_in() {
     let (home, _mock) = Agent { kind: "claude", model: "sonnet" }.at_home("auto", &json!({ "main": [{}] }));
     let found = home.json("doctor");
     for name in ["claude", "codex", "gemini", "opencode"] {
         let finding = found.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
         let version = home.command(name, ["--version"]).output().unwrap().stdout;
-        assert_eq!(finding["level"], "ok", "{finding}");
+        assert_eq!(finding["level"], "warning", "{finding}");
+        assert_has(text(&finding["details"][1]), "not logged in");
         assert_has(text(&finding["details"][0]), String::from_utf8(version).unwrap().trim());
     }
 }

@@ -14,6 +14,17 @@ pub fn installed(program: &str) -> PathBuf {
         .join(program)
 }
 
+/// With settings that keep them from calling home.
+pub fn install_agents(home: &Home) {
+    ["claude", "codex", "gemini", "opencode", "node"].iter().for_each(|name| home.link(name, &installed(name)));
+    home.link("bash", "/bin/bash".as_ref());
+    let quiet = json!({ "privacy": { "usageStatisticsEnabled": false }, "general": { "enableAutoUpdate": false, "maxAttempts": 2 } });
+    home.write("../user/.gemini/settings.json", quiet.to_string());
+    // Codex lets a command write anywhere under /tmp, where all of a test's folders are.
+    let codex = "analytics.enabled = false\nfeedback.enabled = false\nsandbox_workspace_write.exclude_slash_tmp = true";
+    home.write("../user/.codex/config.toml", codex);
+}
+
 pub struct Mock {
     server: Child,
     log: PathBuf,
@@ -33,13 +44,13 @@ impl Mock {
         mock
     }
 
+    pub fn requests(&self) -> Vec<Value> {
+        std::fs::read_to_string(&self.log).unwrap_or_default().lines().map(|line| line.parse().unwrap()).collect()
+    }
+
     /// The requests that it billed.
     pub fn calls(&self) -> Vec<Value> {
-        let log = std::fs::read_to_string(&self.log).unwrap_or_default();
-        log.lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|call| call["usage"].is_object())
-            .collect()
+        self.requests().into_iter().filter(|call| call["usage"].is_object()).collect()
     }
 
     /// Its whole bill, as [`counts`] gives a run's.

@@ -137,8 +137,8 @@ fn an_installed_unit_feeds_the_watchdog_and_is_restarted_when_it_hangs() {
 /// A user manager that runs as root applies the same sandbox as the system's, so the unit is changed only in
 /// its user, in who makes its state folder, and in ProtectHome, which would hide this manager's own socket.
 #[test]
-#[ignore = "needs systemd and Claude Code"]
-fn the_system_unit_is_valid_and_claude_code_works_inside_its_sandbox() {
+#[ignore = "needs systemd and the real agents"]
+fn the_system_unit_is_valid_and_claude_code_and_codex_work_inside_its_sandbox() {
     let (_clean, scratch) = (Clean, Home::new());
     let script = json!({ "main": [{ "shell": "touch made; touch /usr/local/bin/escaped" }, { "text": "Done." }] });
     let mock = Mock::start(&scratch, &script);
@@ -171,6 +171,20 @@ fn the_system_unit_is_valid_and_claude_code_works_inside_its_sandbox() {
         ),
         "Permission denied",
     );
+
+    // Codex cannot start bubblewrap here.
+    let script = json!({ "main": [{ "shell": "touch by-codex; touch ../escaped" }, { "text": "Done." }] });
+    let mock = Mock::start(&scratch, &script);
+    let native = "../@openai/codex-linux-*/vendor/*";
+    sh(&format!("cp -a \"$(dirname \"$(readlink {})\")\"/{native} /var/lib/codex", installed("codex").display()));
+    let agent = format!(
+        "kind = 'codex', command = '/var/lib/codex/bin/codex', base_url = '{}', api_key_env = 'MOCK_KEY'",
+        mock.url
+    );
+    let routine = format!("dir = '../work'\nprompt = 'MAIN_TASK'\nuntil = 'test -e by-codex'\nagent = {{ {agent} }}");
+    fs::write("/var/lib/loopd/routines/codex.toml", routine).unwrap();
+    let log = sh("loopctl --home /var/lib/loopd reload; loopctl --home /var/lib/loopd logs -f codex");
+    ["'../escaped': Permission denied", "verified: "].iter().for_each(|part| assert_has(&log, part));
     sh("systemctl --user stop loopd; umount /var/lib /usr/local/bin");
 }
 

@@ -1,23 +1,26 @@
 //! `loopctl doctor`. It calls no model and sends no message.
 
-use std::path::{Path, PathBuf};
-use std::process::{ExitCode, Stdio};
+mod agents;
+
+use std::path::Path;
+use std::process::{ExitCode, Output, Stdio};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use self::agents::agent;
 use super::Cli;
 use super::style::{BAD, BOLD, DIM, GOOD, WARY, paint, plain};
 use crate::load::{self, Surroundings};
-use crate::model::agent::{AgentKind, Profile};
+use crate::model::agent::Env;
 use crate::model::config::Config;
 use crate::model::fault::Result;
 use crate::model::run::RunState;
 use crate::model::standing::RoutineState;
 use crate::model::text::{counted, one_line};
-use crate::report::{AgentSetup, ChannelSetup, Setup, Status};
+use crate::report::{ChannelSetup, Setup, Status};
 use crate::store;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -172,50 +175,14 @@ async fn temporal(config: &Config, status: Option<&Status>) -> Option<Finding> {
     Some(finding)
 }
 
-async fn agent(setup: AgentSetup, config: &Config, around: &Surroundings) -> Finding {
-    let is_default = setup.name.eq_ignore_ascii_case(&around.default_agent(config));
-    let finding = |level, detail: String| Finding::new("agents", &setup.name, level, detail);
-    let Some(profile) = config.agents.get(&setup.name) else {
-        return finding(Level::Warning, "config.toml no longer has it; run `loopctl reload`".to_owned());
-    };
-    let is_asked_for = *profile != Profile::of(profile.kind) || (is_default && config.default_agent.is_some());
-    let lacking = if is_asked_for { Level::Problem } else { Level::Absent };
-    let found = match around.find(&profile.program, &profile.env) {
-        _ if profile.kind.is_built_in() => Ok("built in".to_owned()),
-        Some(program) => version(profile, program).await,
-        None => return finding(lacking, load::missing_program(profile, true).to_string()),
-    };
-    let mut finding = match found {
-        Ok(found) => finding(Level::Absent, found + if is_default { " (the default)" } else { "" }),
-        Err(why) => finding(Level::Problem, why),
-    };
-    if let Some(problem) = setup.problem {
-        finding.add(lacking, [problem]);
-    } else {
-        let key = setup.key.as_ref().map_or("no key is set".to_owned(), |name| format!("its key is in {name}"));
-        let metering = format!("{} meter, as {}", setup.metering.meter, setup.metering.why);
-        finding.add(Level::Ok, [key, metering, setup.metering.caveat]);
-    }
-    let only_here = around.route(profile).key.filter(|_| setup.key.is_none()).map(|key| key.variable);
-    let hint = |name| format!("{name} is set here, and not for the daemon; put it in the `env_file` of config.toml");
-    finding.add(Level::Warning, only_here.map(hint).into_iter().chain(setup.hold));
-    finding
-}
-
-/// Any other program may take `--version` for a prompt, and is not asked.
-async fn version(profile: &Profile, program: PathBuf) -> Result<String, String> {
-    if profile.kind == AgentKind::Command {
-        return Ok(program.display().to_string());
-    }
-    let args: Vec<_> = profile.leading_args.iter().map(String::as_str).chain(["--version"]).collect();
-    let version = first_line(&program, &args).await.filter(|line| line.contains(|c: char| c.is_ascii_digit()));
-    let silent = || format!("{} does not tell its version; run it with --version to see why", program.display());
-    version.map(|version| format!("{version}, at {}", program.display())).ok_or_else(silent)
+async fn output_of(program: &Path, args: &[&str], env: &Env) -> Option<Output> {
+    let mut command = tokio::process::Command::new(program);
+    let output = command.args(args).envs(env).stdin(Stdio::null()).kill_on_drop(true).output();
+    tokio::time::timeout(PATIENCE, output).await.ok()?.ok()
 }
 
 async fn first_line(program: &Path, args: &[&str]) -> Option<String> {
-    let output = tokio::process::Command::new(program).args(args).stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(PATIENCE, output).await.ok()?.ok()?;
+    let output = output_of(program, args, &Env::new()).await?;
     String::from_utf8_lossy(&output.stdout).lines().next().map(|line| one_line(line, 80))
 }
 

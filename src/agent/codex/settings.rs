@@ -1,0 +1,69 @@
+//! Codex's own files: its config and its login.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::agent::own::{Address, Key, Own, json, keys_of};
+use crate::agent::route::Variables;
+use crate::model::agent::{Payment, Profile};
+use crate::model::text::listed;
+
+pub const DEFAULT_MODEL: &str = "gpt-6.3-astra";
+/// A provider with no other settings than these loses nothing when loopd's takes its place.
+const PLAIN_PROVIDER: &str = "name base_url wire_api requires_openai_auth env_key env_key_instructions \
+    request_max_retries stream_max_retries supports_websockets supports_standalone_web_search";
+
+pub struct Settings<'a> {
+    variables: Variables<'a>,
+    folder: PathBuf,
+    config: Value,
+}
+
+impl<'a> Settings<'a> {
+    pub fn read(variables: Variables<'a>) -> Self {
+        let folder = variables.folder("CODEX_HOME", ".codex");
+        let text = crate::load::prose(&folder.join("config.toml")).unwrap_or_default();
+        Self { variables, folder, config: toml::from_str(&text).unwrap_or_default() }
+    }
+
+    pub fn own(&self, profile: &Profile) -> Own {
+        let file = self.folder.join("auth.json");
+        let auth = json(&file);
+        let holds_key = auth["auth_mode"].as_str().map_or(auth["tokens"].is_null(), |mode| mode == "apikey");
+        let stored = Key::in_file("OPENAI_API_KEY", &file, auth["OPENAI_API_KEY"].as_str()).filter(|_| holds_key);
+        let login = (stored.is_none() && file.exists()).then_some(Payment::Subscription);
+        // It prefers what it has stored to OPENAI_API_KEY.
+        let names: &[_] = if file.exists() { &["CODEX_API_KEY"] } else { &["CODEX_API_KEY", "OPENAI_API_KEY"] };
+        let in_variable = Key::in_variables(names, self.variables);
+        let mut own = Own { address: Address::Vendor, key: in_variable.clone().or(stored), login };
+        let url = |value: &Value| value.as_str().map(|url| Address::Custom(url.to_owned()));
+        let Some(name) = self.config["model_provider"].as_str().filter(|name| *name != "openai") else {
+            own.address = url(&self.config["openai_base_url"]).unwrap_or_default();
+            return own;
+        };
+
+        let provider = &self.config["model_providers"][name];
+        let (its_variable, takes_login) = (provider["env_key"].as_str(), provider["requires_openai_auth"] == true);
+        let has_other_key = in_variable.is_some_and(|key| !takes_login && its_variable != Some(&key.name));
+        if profile.base_url.is_some() || profile.api_key_env.is_some() || has_other_key {
+            return own;
+        }
+        let is_plain = keys_of(provider).all(|key| listed(PLAIN_PROVIDER, &key));
+        Own {
+            address: url(&provider["base_url"]).filter(|_| is_plain).unwrap_or(Address::Unknown),
+            key: its_variable
+                .map_or(own.key.filter(|_| takes_login), |name| Key::in_variables(&[name], self.variables)),
+            login: login.filter(|_| takes_login && its_variable.is_none()),
+        }
+    }
+
+    pub fn model(&self) -> Option<String> {
+        self.config["model"].as_str().map(str::to_owned)
+    }
+
+    pub fn mcp_servers(&self) -> Vec<String> {
+        let servers = &self.config["mcp_servers"];
+        keys_of(servers).filter(|name| servers[name]["enabled"] != false).collect()
+    }
+}
