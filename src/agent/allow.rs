@@ -88,7 +88,9 @@ pub fn doubts(profile: &Profile, access: Access, work: &str, variables: Variable
     };
     let is_allowed =
         |server: &str| profile.allow.iter().filter_map(ToolName::server).any(|it| is_same_server(it, server));
-    let needed = servers.iter().filter(|server| is_mentioned(server) && !is_allowed(server) && !is_open(server));
+    let needed = BTreeSet::from_iter(&servers)
+        .into_iter()
+        .filter(|server| is_mentioned(server) && !is_allowed(server) && !is_open(server));
     let lacking = needed.map(|server| {
         let entry = ToolName::Mcp { server: server.clone(), tool: None };
         let line = allow_line(profile.allow.iter().chain([&entry]));

@@ -44,7 +44,7 @@ impl Model {
                 (source(&own), settings.in_full(named.or(own).as_deref(), profile))
             }
             AgentKind::Codex => {
-                let own = codex::Settings::read(variables).model();
+                let own = codex::Settings::read(variables).model(dir);
                 (source(&own), named.or(own).unwrap_or_else(|| codex::DEFAULT_MODEL.to_owned()))
             }
             AgentKind::Gemini => {

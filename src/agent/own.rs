@@ -8,6 +8,9 @@ use super::route::Variables;
 use super::{claude, codex, gemini, opencode};
 use crate::model::agent::{AgentKind, Payment, Profile};
 
+/// Claude Code keeps the history of every project in the file that lists its servers.
+const MAX_SETTINGS: usize = 32 << 20;
+
 #[derive(Clone)]
 pub struct Key {
     /// The variable, or its name in the file.
@@ -74,7 +77,9 @@ impl Own {
 
 /// Null for a file that cannot be read, as the agent then does without it too.
 pub fn json(file: &Path) -> Value {
-    crate::load::prose(file).ok().and_then(|text| text.parse().ok()).unwrap_or_default()
+    let text = crate::load::prose_up_to(file, MAX_SETTINGS).unwrap_or_default();
+    let bare = std::io::read_to_string(json_comments::StripComments::new(text.as_bytes())).unwrap_or_default();
+    bare.parse().unwrap_or_default()
 }
 
 pub fn is_on(switch: Option<String>) -> bool {
@@ -89,7 +94,7 @@ pub fn keys_of(object: &Value) -> impl Iterator<Item = String> {
 pub fn mcp_servers(kind: AgentKind, variables: Variables<'_>, dir: &Path) -> Vec<String> {
     match kind {
         AgentKind::Claude => claude::Settings::read(variables).mcp_servers(dir),
-        AgentKind::Codex => codex::Settings::read(variables).mcp_servers(),
+        AgentKind::Codex => codex::Settings::read(variables).mcp_servers(dir),
         AgentKind::Gemini => gemini::Settings::read(variables).mcp_servers(dir),
         _ => Vec::new(),
     }

@@ -59,7 +59,8 @@ fn an_agents_own_files_give_its_key_and_keep_it_from_going_astray() {
     let with_query = gateway("env_key = 'G'\nquery_params = { v = '1' }");
     let opencode = ("opencode/auth.json", r#"{"anthropic":{"type":"api","key":"k"}}"#);
     let settings = |text| [("settings.json", text)];
-    let cases: [(&str, &[(&str, &str)], &str, &str); 18] = [
+    type Files<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(&str, Files<'_>, &str, &str); 18] = [
         ("'codex'", &[LOGIN], "OPENAI_API_KEY=k", "stream https://api.openai.com/v1"),
         ("'codex'", &[STORED_KEY], "", "proxy https://api.openai.com/v1 OPENAI_API_KEY"),
         ("'codex'", &[STORED_KEY, ("config.toml", &takes_login)], "", "proxy http://gate/v1 OPENAI_API_KEY"),

@@ -85,7 +85,7 @@ fn with_live_words(shell: Shell, script: &str) -> String {
 pub fn offer(words: &[String], home: Option<PathBuf>) -> Result<()> {
     let start = words.iter().rposition(|word| word.ends_with("loopctl")).unwrap_or(0);
     // Bash splits `--home=DIR` in three.
-    let words = words[start..].iter().filter(|word| *word != "=");
+    let mut words = words[start..].iter().filter(|word| *word != "=");
     let command = command().ignore_errors(true);
     let Ok(matches) = command.clone().try_get_matches_from(words.clone()) else { return Ok(()) };
     let Some((verb, given)) =
@@ -93,7 +93,7 @@ pub fn offer(words: &[String], home: Option<PathBuf>) -> Result<()> {
     else {
         return Ok(());
     };
-    let last = words.last().filter(|word| word.starts_with('-') && !word.contains('='));
+    let last = words.next_back().filter(|word| word.starts_with('-') && !word.contains('='));
     let is_flag = |arg: &Arg, word: &str| {
         arg.get_long().is_some_and(|long| word == format!("--{long}"))
             || arg.get_short().is_some_and(|short| word == format!("-{short}"))

@@ -84,6 +84,8 @@ fn fitted(template: &str, dir: &Path, given: Given, may_ask: bool) -> (String, O
         text = text.replace(BARE_WORKTREE, &format!("\nworktree = {{ setup = {} }}", as_toml(&setup)));
         notes.push(format!("Each worktree is set up with `{setup}`."));
     }
+    let unready = tests.as_ref().filter(|it| it.needs_setup && !has_worktree).and_then(|it| it.setup.as_ref());
+    notes.extend(unready.map(|setup| format!("They cannot run here yet. First run `{setup}`.")));
     (text, tests, notes)
 }
 

@@ -15,21 +15,28 @@ use crate::model::routine::{Format, MAX_FILE_BYTES, Snapshot};
 use crate::os::places::{Places, user_home};
 use crate::routine::{self, encoding};
 
+/// One byte more than `most` where the file is longer.
+fn first_bytes(file: &Path, most: usize) -> io::Result<Vec<u8>> {
+    // Opening a pipe or a device could block for ever.
+    if !fs::metadata(file)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(file)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 pub(super) fn bytes(file: &Path) -> Result<Vec<u8>> {
-    let read = || -> io::Result<_> {
-        // Opening a pipe or a device could block for ever.
-        if !fs::metadata(file)?.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let mut bytes = Vec::new();
-        File::open(file)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    match read() {
+    match first_bytes(file, MAX_FILE_BYTES) {
         Ok(bytes) if bytes.len() > MAX_FILE_BYTES => Err(encoding::too_large().in_file(file, "")),
         Ok(bytes) => Ok(bytes),
         Err(error) => Err(unreadable(file, &error)),
     }
+}
+
+/// For another program's file, which is not loopd's to complain of.
+pub fn prose_up_to(file: &Path, most: usize) -> Option<String> {
+    first_bytes(file, most).ok().filter(|bytes| bytes.len() <= most).map(|bytes| encoding::prose(&bytes))
 }
 
 fn unreadable(file: &Path, error: &io::Error) -> Fault {

@@ -7,5 +7,5 @@ pub mod project;
 mod vet;
 
 pub use agents::{Pricing, Surroundings, choose, missing_program, pricing, profile};
-pub use files::{checklist, config, env_file, prose, routine_files, snapshot};
+pub use files::{checklist, config, env_file, prose, prose_up_to, routine_files, snapshot};
 pub use vet::{Source, vet};

@@ -7,6 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::files::prose;
+use crate::git::Git;
+use crate::model::text::quoted;
 
 /// What `loopctl init` writes where it finds no test command, and `check` refuses.
 pub const TO_FILL_IN: &str = "YOUR_TEST_COMMAND";
@@ -20,12 +22,20 @@ pub struct Tests {
     /// For a worktree, which has only what is committed, after `setup`.
     pub in_worktree: String,
     pub setup: Option<String>,
+    /// The checkout itself has not been set up yet.
+    pub needs_setup: bool,
 }
 
 impl Tests {
     pub fn new(found: impl Into<String>, command: impl Into<String>, setup: Option<&str>) -> Self {
         let command = command.into();
-        Self { found: found.into(), in_worktree: command.clone(), command, setup: setup.map(str::to_owned) }
+        Self {
+            found: found.into(),
+            in_worktree: command.clone(),
+            command,
+            setup: setup.map(str::to_owned),
+            needs_setup: false,
+        }
     }
 }
 
@@ -38,14 +48,24 @@ pub fn tests_in(dir: &Path) -> Vec<Tests> {
 const MANIFESTS: [(&str, &[&str]); 4] =
     [("cargo", &["Cargo.toml"]), ("npm", &["package.json"]), ("go", &["go.mod", "go.work"]), ("mvn", &["pom.xml"])];
 
-/// Where `command` is for another kind of project than the one in `dir`.
+/// Where `command` is for another kind of project than the one in `dir`, or names a script that it lacks. Only a doubt,
+/// as the work may be to write that.
 pub fn doubt_on(command: &str, dir: &Path) -> Option<String> {
-    let (program, files) = MANIFESTS.iter().find(|(program, _)| command.starts_with(&format!("{program} test")))?;
-    dir.ancestors().all(|dir| Folder(dir).first(files).is_none()).then_some(())?;
+    let lacks_file = |(program, files): &&(&str, &[&'static str])| {
+        command.starts_with(&format!("{program} test")) && dir.ancestors().all(|it| Folder(it).first(files).is_none())
+    };
+    let lacks_script =
+        |script: &str| Folder(dir).has("package.json") && Folder(dir).package()["scripts"][script].is_null();
+    let lacking = match command.split_whitespace().collect::<Vec<_>>()[..] {
+        _ if let Some((_, files)) = MANIFESTS.iter().find(lacks_file) => format!("a {}", files[0]),
+        ["npm", "run", script] if lacks_script(script) => format!("a script named {script} in package.json"),
+        _ => return None,
+    };
     let own = tests_in(dir).into_iter().next()?;
     Some(format!(
-        "`{program} test` needs a {}, and there is none; this project's tests run with `{}`",
-        files[0], own.command
+        "{} needs {lacking}, and there is none; this project's tests run with `{}`",
+        quoted(command),
+        own.command
     ))
 }
 
@@ -67,6 +87,16 @@ impl Folder<'_> {
 
     fn toml(self, name: &str) -> Value {
         toml::from_str(&self.text(name)).unwrap_or_default()
+    }
+
+    fn package(self) -> Value {
+        self.text("package.json").parse().unwrap_or_default()
+    }
+
+    /// Whether a worktree will have it. Before there is a repository with any file in it, everything counts.
+    fn is_tracked(self, name: &str) -> bool {
+        let tracked = Git::reading(self.0, None).tracked();
+        tracked.is_empty() || tracked.iter().any(|file| file == Path::new(name))
     }
 
     /// Whether a file at most `depth` folders down has such a name.
@@ -141,7 +171,8 @@ fn pip(dir: Folder<'_>, project: &Value, extra: Option<String>, group: Option<St
     let command = format!("{source}{} -m pytest -q", environment.unwrap_or("python3"));
     let files: Vec<_> = REQUIREMENTS.into_iter().filter(|file| dir.has(file)).collect();
     let needs_nothing = files.is_empty() && !dir.has("setup.py") && project["project"]["dependencies"][0].is_null();
-    if needs_nothing && environment.is_none() && has_pytest() {
+    let needs_setup = environment.is_none() && !has_pytest();
+    if needs_nothing && environment.is_none() && !needs_setup {
         return Tests::new("pytest", command, None);
     }
     // An environment of its own, as the checkout's would import the checkout's code, and not the agent's.
@@ -154,10 +185,9 @@ fn pip(dir: Folder<'_>, project: &Value, extra: Option<String>, group: Option<St
         "python3 -m venv .venv && echo '*' > .venv/.gitignore && .venv/bin/pip install -q {}",
         wanted.join(" ")
     );
-    Tests {
-        in_worktree: ".venv/bin/python -m pytest -q".to_owned(),
-        ..Tests::new("pytest with pip", command, Some(&setup))
-    }
+    let in_worktree = ".venv/bin/python -m pytest -q".to_owned();
+    let command = if needs_setup { in_worktree.clone() } else { command };
+    Tests { in_worktree, needs_setup, ..Tests::new("pytest with pip", command, Some(&setup)) }
 }
 
 fn has_pytest() -> bool {
@@ -172,7 +202,7 @@ fn has_pytest() -> bool {
 }
 
 fn node(dir: Folder<'_>) -> Option<Tests> {
-    let package: Value = dir.text(dir.first(&["package.json"])?).parse().unwrap_or_default();
+    let package = dir.has("package.json").then(|| dir.package())?;
     let script = package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"));
     let locks = ["pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", "package-lock.json", "npm-shrinkwrap.json"];
     let lock = dir.first(&locks);
@@ -188,7 +218,7 @@ fn node(dir: Folder<'_>) -> Option<Tests> {
         (_, Some(_)) => format!("{manager} test"),
         (_, None) => return None,
     };
-    let setup = match (manager, lock) {
+    let setup = match (manager, lock.filter(|lock| dir.is_tracked(lock))) {
         ("npm", Some(_)) => "npm ci".to_owned(),
         ("npm", None) => "npm install --no-package-lock".to_owned(),
         ("yarn", Some(_)) if dir.has(".yarnrc.yml") => "yarn install --immutable".to_owned(),
@@ -197,7 +227,8 @@ fn node(dir: Folder<'_>) -> Option<Tests> {
     };
     let has_needs = ["dependencies", "devDependencies", "workspaces"].iter().any(|key| !package[key].is_null());
     let setup = (has_needs || dir.has("pnpm-workspace.yaml")).then_some(&*setup);
-    Some(Tests::new(format!("{manager} ({})", lock.unwrap_or("package.json")), run, setup))
+    let needs_setup = setup.is_some() && dir.first(&["node_modules", ".pnp.cjs"]).is_none();
+    Some(Tests { needs_setup, ..Tests::new(format!("{manager} ({})", lock.unwrap_or("package.json")), run, setup) })
 }
 
 fn go(dir: Folder<'_>) -> Option<Tests> {

@@ -56,7 +56,7 @@ pub fn vet(snapshot: &Snapshot, source: Source, config: &Config, now: Timestamp)
         }
         work_file(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["prompt_file", "checklist"])))?;
         own_env(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["env_file"])))?;
-        agents(routine, spans, config, warnings)?;
+        agents(routine, spans, source, config, warnings)?;
         sandbox(routine, config, warnings).map_err(|flaw| flaw.at(spans.of(&["sandbox"])))?;
         github(routine, config).map_err(|flaw| flaw.at(spans.of(&["on"])))?;
         times(routine, spans, source, config, now)
@@ -184,7 +184,13 @@ fn own_env(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Flaw> {
     Ok(())
 }
 
-fn agents(routine: &Routine, spans: &Spans, config: &Config, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+fn agents(
+    routine: &Routine,
+    spans: &Spans,
+    source: Source,
+    config: &Config,
+    warnings: &mut Vec<String>,
+) -> Result<(), Flaw> {
     let around = Surroundings::of(config, Some(routine));
     let is_needed = routine.uses_agent() || routine.each.as_ref().is_some_and(|each| each.reduce.is_some());
     let work =
@@ -203,6 +209,10 @@ fn agents(routine: &Routine, spans: &Spans, config: &Config, warnings: &mut Vec<
             continue;
         }
         agents::fits(&profile, context).map_err(|flaw| flaw.at(at(&[])))?;
+        // The rest reads the agent's own files, and a folder may hold many thousands of routines.
+        if source == Source::Folder {
+            continue;
+        }
         let route = around.route(&profile);
         let is_chosen = is_named || routine.model.is_none();
         let vendor = agents::right_vendor(&profile, &route, is_chosen).map_err(|flaw| flaw.at(at(&["model"])))?;

@@ -106,7 +106,7 @@ impl History {
         }
         self.owes_pass = self.started > 0;
         if !self.owes_pass {
-            (self.when, self.until, self.goal) = (None, None, None);
+            (self.when, self.until, self.goal, self.trial) = (None, None, None, None);
         }
         let more = [
             passes.map(|more| counted(more, "more pass", "more passes")),

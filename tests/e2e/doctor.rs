@@ -75,6 +75,10 @@ fn it_goes_by_the_daemons_keys_and_shows_none() {
 fn a_broken_config_and_a_damaged_database_are_findings() {
     let mut home = Home::started();
     home.end(Signal::TERM);
+    // The daemon may have left every page in the log, where no damage to this file would show.
+    let database = rusqlite::Connection::open(home.path("../home/loopd.db")).unwrap();
+    database.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).unwrap();
+    drop(database);
     let mut bytes = std::fs::read(home.path("../home/loopd.db")).unwrap();
     bytes[8192..12_288].fill(7);
     home.write("../home/loopd.db", bytes);
@@ -126,7 +130,10 @@ fn it_says_whether_each_agent_can_make_a_call_how_it_pays_and_its_meter() {
     ] {
         home.write(&format!("../{file}"), content);
         let said = said(name);
-        assert!(said.starts_with("ok: ") && !said.contains("dummy"), "{said}");
+        assert!(
+            said.starts_with(if content == to_gateway { "warning: " } else { "ok: " }) && !said.contains("dummy"),
+            "{said}"
+        );
         ["it can make a call", pays, &format!("; {meter} meter")].iter().for_each(|part| assert_has(&said, part));
     }
 }

@@ -144,3 +144,33 @@ fn a_command_behind_a_task_list_or_a_promise_is_tried_before_any_pass() {
         assert_eq!(json!([run["outcome"], run["passes"]]), json!(["verified", 1]), "{goal}");
     }
 }
+
+#[test]
+fn a_loop_whose_command_was_missing_goes_on_once_it_is_there() {
+    let home = Home::started();
+    home.write("todo.md", "- [ ] one");
+    home.add(
+        "job",
+        &agent("echo '- [x] one' > todo.md; echo Done.", "until.all = [{ tasks = 'todo.md' }, 'run-tests']"),
+    );
+    home.await_run("job", "failed");
+    install(&home, "run-tests");
+    home.ok("continue job");
+    assert_eq!(home.await_run("job", "verified")["id"], 1);
+}
+
+#[test]
+fn an_agents_settings_are_read_with_their_comments_and_at_any_likely_size() {
+    let home = Home::new();
+    ["claude", "gemini"].iter().for_each(|name| install(&home, name));
+    home.write("../user/.claude.json", json!({ "history": "x".repeat(3 << 20), "primaryApiKey": "k" }).to_string());
+    home.write("job.toml", "prompt = 'p'");
+    assert_eq!(home.json("check job.toml")["agent"]["meter"], "proxy");
+    home.write(
+        "../user/.gemini/settings.json",
+        "\u{feff}{\r\n// mine\r\n\"mcpServers\": { \"a\": { \"url\": \"http://h\" } } }",
+    );
+    home.write("../user/.gemini/extensions/x/gemini-extension.json", r#"{"mcpServers":{"b":{}}}"#);
+    home.write("job.toml", "prompt = 'p'\nagent = 'gemini'\nallow = ['mcp__a', 'mcp__b']");
+    assert_eq!(home.json("check job.toml")["warnings"], json!([]));
+}

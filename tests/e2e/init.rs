@@ -2,12 +2,15 @@
 
 use crate::doctor::install;
 use crate::harness::{Home, assert_has};
+use crate::repository::Repository;
 
 const PACKAGE: (&str, &str) = ("package.json", r#"{"scripts":{"test":"jest"},"devDependencies":{"jest":"30"}}"#);
 const A_TEST: (&str, &str) = ("tests/test_a.py", "");
 const VENV: &str = "python3 -m venv .venv && echo '*' > .venv/.gitignore && .venv/bin/pip install -q";
 
-fn project(files: &[(&str, &str)]) -> Home {
+type Files<'a> = &'a [(&'a str, &'a str)];
+
+fn project(files: Files<'_>) -> Home {
     let home = Home::new();
     install(&home, "claude");
     [(".git/HEAD", ""), ("todo.md", "- [ ] one")].iter().chain(files).for_each(|(name, text)| home.write(name, text));
@@ -18,7 +21,7 @@ fn project(files: &[(&str, &str)]) -> Home {
 fn each_kind_of_project_gets_its_own_command_and_set_up() {
     let with_extra = "[project]\nname = 'a'\noptional-dependencies.test = ['pytest>=8']";
     let (as_package, from_list) = (format!("{VENV} -e '.[test]' pytest"), format!("{VENV} -r requirements.txt pytest"));
-    let cases: [(&[(&str, &str)], &str, &str); 17] = [
+    let cases: [(Files<'_>, &str, &str); 17] = [
         (&[("Cargo.toml", "workspace.members = ['a']"), ("Makefile", "test:")], "cargo test -q --workspace", ""),
         (
             &[("pyproject.toml", "dependency-groups.dev = ['pytest']"), ("uv.lock", "")],
@@ -76,7 +79,20 @@ fn where_nothing_is_found_it_asks_and_does_not_guess() {
 }
 
 #[test]
-fn check_doubts_a_command_of_another_kind_of_project() {
-    let home = project(&[PACKAGE, ("job.toml", "prompt = 'p'\nuntil = 'cargo test -q'")]);
-    assert_has(home.ok("check job.toml"), "this project's tests run with `npm test`");
+fn check_doubts_a_command_that_the_project_does_not_have() {
+    for command in ["cargo test -q", "npm run tset"] {
+        let home = project(&[PACKAGE, ("job.toml", &format!("prompt = 'p'\nuntil = '{command}'"))]);
+        assert_has(home.ok("check job.toml"), "this project's tests run with `npm test`");
+    }
+}
+
+#[test]
+fn it_says_what_the_checkout_lacks_and_counts_on_no_lock_file_that_a_worktree_would_lack() {
+    let home = Home::new();
+    Repository::with(&home, &[PACKAGE]);
+    home.write("repo/package-lock.json", "");
+    assert_has(home.ok("init ralph repo/a.toml"), "set up with `npm install --no-package-lock`");
+    assert_has(home.ok("init fix-tests repo/b.toml"), "First run `npm install");
+    home.write("repo/node_modules/jest", "");
+    assert!(!home.ok("init fix-tests repo/c.toml").contains("First run"));
 }

@@ -32,7 +32,7 @@ pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<d
         }
         Access::Full => it.add(&["--sandbox", "danger-full-access"]),
     }
-    let servers = Settings::read(setting.variables).mcp_servers();
+    let servers = Settings::read(setting.variables).mcp_servers(setting.dir);
     allow(&mut it, &profile.allow, &servers);
     if let Some(model) = &profile.model {
         it.add(&[&format!("--model={model}")]);

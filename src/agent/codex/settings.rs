@@ -1,6 +1,6 @@
 //! Codex's own files: its config and its login.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -23,8 +23,7 @@ pub struct Settings<'a> {
 impl<'a> Settings<'a> {
     pub fn read(variables: Variables<'a>) -> Self {
         let folder = variables.folder("CODEX_HOME", ".codex");
-        let text = crate::load::prose(&folder.join("config.toml")).unwrap_or_default();
-        Self { variables, folder, config: toml::from_str(&text).unwrap_or_default() }
+        Self { variables, config: toml(&folder.join("config.toml")), folder }
     }
 
     pub fn own(&self, profile: &Profile) -> Own {
@@ -58,12 +57,26 @@ impl<'a> Settings<'a> {
         }
     }
 
-    pub fn model(&self) -> Option<String> {
-        self.config["model"].as_str().map(str::to_owned)
+    /// The settings that hold in `dir`, the first beating the second. It reads a repository's only if that is trusted.
+    fn layers(&self, dir: &Path) -> [Value; 2] {
+        let checkout = crate::git::data_folders(dir).pop().and_then(|git| Some(git.parent()?.to_owned()));
+        let is_trusted = |it: &Path| self.config["projects"][&*it.to_string_lossy()]["trust_level"] == "trusted";
+        let root = dir.ancestors().find(|it| it.join(".git").exists()).unwrap_or(dir);
+        let trusts = [dir, root].into_iter().chain(checkout.as_deref()).any(is_trusted);
+        [if trusts { toml(&root.join(".codex/config.toml")) } else { Value::Null }, self.config.clone()]
     }
 
-    pub fn mcp_servers(&self) -> Vec<String> {
-        let servers = &self.config["mcp_servers"];
-        keys_of(servers).filter(|name| servers[name]["enabled"] != false).collect()
+    pub fn model(&self, dir: &Path) -> Option<String> {
+        self.layers(dir).iter().find_map(|it| it["model"].as_str().map(str::to_owned))
     }
+
+    pub fn mcp_servers(&self, dir: &Path) -> Vec<String> {
+        let layers = self.layers(dir);
+        let is_on = |name: &String| layers.iter().all(|it| it["mcp_servers"][name]["enabled"] != false);
+        layers.iter().flat_map(|it| keys_of(&it["mcp_servers"])).filter(is_on).collect()
+    }
+}
+
+fn toml(file: &Path) -> Value {
+    toml::from_str(&crate::load::prose(file).unwrap_or_default()).unwrap_or_default()
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::agent::logs::entries;
 use crate::agent::own::{Address, Key, Own, is_on, json, keys_of};
 use crate::agent::route::Variables;
 use crate::model::agent::Payment;
@@ -64,6 +65,9 @@ impl<'a> Settings<'a> {
     }
 
     pub fn mcp_servers(&self, dir: &Path) -> Vec<String> {
-        self.layers(dir).iter().flat_map(|layer| keys_of(&layer["mcpServers"])).collect()
+        let extensions =
+            entries(self.folder.join("extensions")).into_iter().map(|it| json(&it.join("gemini-extension.json")));
+        let places: Vec<_> = self.layers(dir).into_iter().chain(extensions).collect();
+        places.iter().flat_map(|place| keys_of(&place["mcpServers"])).collect()
     }
 }

@@ -34,6 +34,11 @@ pub(super) async fn agent(setup: AgentSetup, config: &Config, around: &Surroundi
     let metering = format!("{} meter, as {} ({METERS})", setup.metering.meter, setup.metering.why);
     match (setup.problem, program) {
         (Some(problem), _) => finding.add(lacking, [problem]),
+        _ if setup.can_call && setup.pays.is_none() && profile.kind == AgentKind::Codex => {
+            let doubt =
+                format!("it can make a call only if its server asks for no key, as it pays {}", setup.pays_note);
+            finding.add(Level::Warning, [doubt, metering]);
+        }
         _ if setup.can_call => {
             finding.add(Level::Ok, [format!("it can make a call, and pays {}", setup.pays_note), metering])
         }

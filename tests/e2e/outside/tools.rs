@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::agents::Agent;
 use super::mock::{Mock, installed};
 use crate::harness::{Home, assert_has, text};
+use crate::repository::{IN_WORKTREE, Repository};
 
 const KNOWN: &str = "{\"type\":\"entity\",\"name\":\"stale\",\"entityType\":\"t\",\"observations\":[]}";
 
@@ -89,6 +90,21 @@ fn gemini() {
 #[ignore = "needs the real agents and an MCP server"]
 fn opencode() {
     a_denied_tool_is_never_quiet_and_the_line_in_its_warning_allows_it("opencode", "anthropic/claude-sonnet-4-5");
+}
+
+#[test]
+#[ignore = "needs Codex and an MCP server"]
+fn codex_is_allowed_the_server_of_a_trusted_repository_in_a_worktree() {
+    let (home, _mock) = with_server("codex", "gpt-6.3-astra");
+    let config = home.read("../user/.codex/config.toml");
+    let (own, servers) = config.split_at(config.find("[mcp_servers").unwrap());
+    Repository::with(&home, &[(".codex/config.toml", servers)]);
+    let trusted = format!("{own}[projects.{:?}]\ntrust_level = 'trusted'", home.path("repo"));
+    for (config, works) in [(own, false), (&trusted, true)] {
+        home.write("../user/.codex/config.toml", config);
+        let (run, worked) = run(&home, &format!("allow = ['mcp__my-mem']\n{IN_WORKTREE}"));
+        assert_eq!((text(&run["outcome"]), worked), (if works { "quiet" } else { "ok" }, works), "{run}");
+    }
 }
 
 #[test]

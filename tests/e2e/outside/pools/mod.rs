@@ -167,3 +167,20 @@ fn a_folder_on_a_worker_is_not_the_daemons_folder_of_that_name() {
     farm.daemon.ok("start here");
     farm.daemon.await_run("here", "ok");
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_worker_keeps_a_dollar_limit_for_a_model_with_no_price_and_tells_of_a_denial() {
+    let denied = Step::Tool("write_file", json!({ "path": "a", "content": "" }));
+    let (farm, provider) = (with_workers(1, "1m"), Provider::start([denied, Step::Write(1_000_000)]));
+    let keys = format!("{ON_A_WORKER}\naccess = 'read'\nuntil = 'false'\nbudget.usd_per_run = 1");
+    farm.daemon.add("job", &format!("prompt = 'p'\n{}\n{keys}", provider.agent("anthropic").replace("'m'", "'new'")));
+    let run = await_end(&farm.daemon, 1);
+    let millionths: u64 = provider.seen().iter().map(|call| 16 * call.input + 80 * call.output).sum();
+    assert_eq!((text(&run["outcome"]), &run["usage"]["usd"]), ("over_budget", &json!(millionths as f64 / 1e6)));
+    assert!(millionths <= 1_000_000);
+    let inbox = farm.daemon.ok("inbox");
+    ["[prices.\"new\"]", "access = \"edit\""]
+        .iter()
+        .for_each(|part| assert_eq!(inbox.matches(part).count(), 1, "{inbox}"));
+}
