@@ -60,7 +60,8 @@ fn an_agents_own_files_give_its_key_and_keep_it_from_going_astray() {
     let opencode = ("opencode/auth.json", r#"{"anthropic":{"type":"api","key":"k"}}"#);
     let settings = |text| [("settings.json", text)];
     type Files<'a> = &'a [(&'a str, &'a str)];
-    let cases: [(&str, Files<'_>, &str, &str); 18] = [
+    let cases: [(&str, Files<'_>, &str, &str); 19] = [
+        ("'codex', args = ['-c', 'model_provider=g']", &[STORED_KEY], "", "stream  OPENAI_API_KEY"),
         ("'codex'", &[LOGIN], "OPENAI_API_KEY=k", "stream https://api.openai.com/v1"),
         ("'codex'", &[STORED_KEY], "", "proxy https://api.openai.com/v1 OPENAI_API_KEY"),
         ("'codex'", &[STORED_KEY, ("config.toml", &takes_login)], "", "proxy http://gate/v1 OPENAI_API_KEY"),

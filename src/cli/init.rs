@@ -81,7 +81,10 @@ fn fitted(template: &str, dir: &Path, given: Given, may_ask: bool) -> (String, O
         None => format!("No test command was found here. Which one runs the tests? Write it in place of {TO_FILL_IN}."),
     }));
     if let Some(setup) = given.setup.or(tests.as_ref().and_then(|it| it.setup.clone())).filter(|_| has_worktree) {
-        text = text.replace(BARE_WORKTREE, &format!("\nworktree = {{ setup = {} }}", as_toml(&setup)));
+        let line = text.find(BARE_WORKTREE).map_or(0, |at| at + 1);
+        let end = text[line..].find('\n').map_or(text.len(), |at| line + at);
+        let comment = text[line..end].find('#').map(|at| format!("{}\n", &text[line + at..end])).unwrap_or_default();
+        text.replace_range(line..end, &format!("{comment}worktree = {{ setup = {} }}", as_toml(&setup)));
         notes.push(format!("Each worktree is set up with `{setup}`."));
     }
     let unready = tests.as_ref().filter(|it| it.needs_setup && !has_worktree).and_then(|it| it.setup.as_ref());

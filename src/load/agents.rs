@@ -173,9 +173,9 @@ pub(super) fn fits(profile: &Profile, context: Context) -> Result<(), Flaw> {
 pub(super) fn right_vendor(profile: &Profile, route: &Route, is_chosen: bool) -> Result<Option<String>, Flaw> {
     let Some(model) = profile.model.as_ref().filter(|_| profile.kind != AgentKind::Opencode) else { return Ok(None) };
     let Some(rightful) = models::rightful_agent(model, route) else { return Ok(None) };
-    let default = if is_chosen { "" } else { ", the default agent here," };
+    let default = if is_chosen { "" } else { ", the default agent here" };
     let flaw = Flaw::new(
-        format!("the model {} would go to `{}`{default} which is another vendor's", quoted(model), profile.kind),
+        format!("the model {} would go to `{}`{default}, which is another vendor's", quoted(model), profile.kind),
         format!("write agent = \"{rightful}\", or name a model of that vendor"),
     );
     let is_as_it_comes = profile.program == profile.kind.to_string() && profile.args.is_empty() && !route.is_custom;

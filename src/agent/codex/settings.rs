@@ -36,6 +36,11 @@ impl<'a> Settings<'a> {
         let names: &[_] = if file.exists() { &["CODEX_API_KEY"] } else { &["CODEX_API_KEY", "OPENAI_API_KEY"] };
         let in_variable = Key::in_variables(names, self.variables);
         let mut own = Own { address: Address::Vendor, key: in_variable.clone().or(stored), login };
+        // The profile's arguments come last, and would send the proxy's token to a provider of their own.
+        let redirects = |arg: &String| arg.contains("model_provider") || listed("--oss --profile -p", arg);
+        if profile.args.iter().any(redirects) && in_variable.is_none() && profile.api_key_env.is_none() {
+            return Own { address: Address::Unknown, ..own };
+        }
         let url = |value: &Value| value.as_str().map(|url| Address::Custom(url.to_owned()));
         let Some(name) = self.config["model_provider"].as_str().filter(|name| *name != "openai") else {
             own.address = url(&self.config["openai_base_url"]).unwrap_or_default();
