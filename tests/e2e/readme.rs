@@ -42,7 +42,7 @@ pub fn follow(home: &mut Home, mut after: impl FnMut(&Home, &str, &str)) {
     std::os::unix::fs::symlink(shipped("routines"), home.path("routines")).unwrap();
     let mut dir = home.path("");
     for line in commands() {
-        if let Some(args) = line.strip_prefix("cargo run -- ") {
+        if let Some(args) = line.strip_prefix("cargo run --profile quick -- ") {
             let mut quickstart = home.command("loopd", args.split(' '));
             quickstart.env("LOOPD_HOME", home.path(".loopd"));
             home.start_as(quickstart);
@@ -50,7 +50,7 @@ pub fn follow(home: &mut Home, mut after: impl FnMut(&Home, &str, &str)) {
             home.end(rustix::process::Signal::TERM);
             home.start();
         } else if !line.starts_with("cargo test") && !line.starts_with("cargo install ") {
-            let command = line.replace("cargo run -q --bin loopctl --", "loopctl");
+            let command = line.replace("cargo run -q --profile quick --bin loopctl --", "loopctl");
             let script = format!("{command}\ntest $? = 0; pwd > \"$HOME/pwd\"");
             let said = Said::from(shell(home, &dir, &script).output().unwrap());
             assert_eq!(said.code, 0, "{line}\n{}{}", said.out, said.err);
