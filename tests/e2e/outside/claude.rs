@@ -2,7 +2,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::mock::{Mock, SECRETS, counts, installed};
-use crate::harness::{Home, assert_has, text, until};
+use crate::harness::{Home, ZONE, assert_has, text, until};
 
 fn with_claude(meter: &str, script: &Value) -> (Home, Mock) {
     let mut home = Home::new();
@@ -150,8 +150,8 @@ fn a_subscription_is_parked_until_its_plan_resets_under_either_meter() {
         );
         home.ok("reload");
         home.add("job", "prompt = 'MAIN_TASK'\nevery = '1d'");
-        let until = jiff::Timestamp::from_second(reset as i64).unwrap().strftime("%F %T").to_string();
-        assert_has(text(&home.await_run("job", "waiting")["reason"]), &until);
+        let until = jiff::Timestamp::from_second(reset as i64).unwrap().in_tz(&ZONE).unwrap();
+        assert_has(text(&home.await_run("job", "waiting")["reason"]), &until.strftime("%F %T").to_string());
         home.ok("resume job");
         assert_eq!(counts(&home.await_run("job", "ok")["usage"]), mock.served());
         assert_eq!(home.json("show 1")["meter"], meter.replace("auto", "stream"));
