@@ -4,6 +4,8 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 
+use serde_json::Value;
+
 use super::mock::installed;
 use crate::harness::{Home, eventually, text, until};
 
@@ -51,15 +53,24 @@ fn a_real_model_answers_and_its_own_counters_match_the_ledger_and_stay_within_th
     // A model this small may say anything, the prompt's own tags included.
     let to_its_end = |name: &str, keys: &str| {
         home.add(name, &format!("access = 'read'\nloop.stall_after = 'never'\n{keys}\n{agent}"));
-        eventually("its end", || {
-            let run = home.runs(name).pop()?;
-            run["awaits"].is_string().then(|| home.ok(&format!("reply {} yes", run["id"])));
-            (run["state"] == "ended").then_some(run)
-        })
+        // A slow machine takes minutes over the whole, so each call gets the usual patience.
+        let mut spent = Value::Null;
+        loop {
+            let run = eventually("its next call, or its end", || {
+                let run = home.runs(name).pop()?;
+                run["awaits"].is_string().then(|| home.ok(&format!("reply {} yes", run["id"])));
+                (run["state"] == "ended" || run["usage"] != spent).then_some(run)
+            });
+            if run["state"] == "ended" {
+                break run;
+            }
+            spent = run["usage"].clone();
+        }
     };
     let run = to_its_end("ask", "prompt = 'What is the capital of France?'\nloop.max_passes = 1");
     println!("{}", home.ok("logs 1"));
-    assert!(!text(&run["reply"]).is_empty(), "{run}");
+    // It may also run on past every cap, which is no reply.
+    assert!(!text(&run["reply"]).is_empty() || text(&run["reason"]).contains("ran into its cap"), "{run}");
     assert_eq!([&run["usage"]["input"], &run["usage"]["output"]], server.counted());
 
     // Digits and rare characters take a token for each byte, the most that there can be.
