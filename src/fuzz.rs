@@ -14,10 +14,14 @@ use crate::model::money::Usd;
 use crate::model::period::{Moment, Period};
 use crate::model::routine::{Format, Routine, Snapshot};
 use crate::model::tokens::Tokens;
-use crate::policy::{ack, tags};
-use crate::routine::{self, encoding, line};
-use crate::schedule::{Timetable, lifecycle};
-use crate::{agent, alert, checklist, meter, todo};
+use crate::rules::alert;
+use crate::rules::checklist;
+use crate::rules::policy::{ack, tags};
+use crate::rules::routine::{self, encoding, line};
+use crate::rules::schedule::{Timetable, phases};
+use crate::rules::todo;
+use crate::work::agent;
+use crate::work::meter;
 
 /// Half an hour before its clocks go forward.
 const NOW: Timestamp = Timestamp::constant(1_806_193_800, 0);
@@ -72,7 +76,7 @@ fn read(text: &str) -> Option<Routine> {
     let (file, user_home) = ("/jobs/r.toml".into(), Some("/home/u".into()));
     let snapshot = Snapshot { file, format: Format::Toml, text: text.to_owned(), name: None, path: None, user_home };
     let routine = routine::parse(&snapshot).ok()?.routine;
-    let standing = lifecycle::fresh(&routine, NOW, &ZONE);
+    let standing = phases::fresh(&routine, NOW, &ZONE);
     let table = Timetable::new(&routine, &standing, &ZONE);
     let first = table.due_after(None);
     assert!(first.and_then(|first| table.due_after(Some(first))).is_none_or(|second| Some(second) > first));

@@ -22,7 +22,7 @@ pub mod pool;
 pub mod pull;
 pub mod routine;
 pub mod run;
-pub mod standing;
+pub mod schedule_state;
 pub mod step;
 pub mod story;
 pub mod task;

@@ -204,7 +204,7 @@ pub mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::routine::tests::seeded;
+    use crate::rules::routine::tests::seeded;
 
     /// $3 in and $15 out, and twice that beyond 200k tokens of input.
     pub fn tiered() -> Price {

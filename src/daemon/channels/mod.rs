@@ -1,0 +1,146 @@
+//! Sending one message to one channel. A file for each service holds its payload, its limit and its escaping.
+
+mod desktop;
+mod discord;
+mod http;
+mod ntfy;
+mod program;
+mod slack;
+mod telegram;
+mod text;
+mod webhook;
+
+use crate::model::agent::Env;
+use crate::model::config::Config;
+use crate::model::fault::{Fault, Result};
+use crate::model::notice::{Address, Channel, Kind, Message, Setback, SetbackKind};
+use crate::model::text::one_line;
+use crate::rules::mask::Secrets;
+use crate::system::load;
+use crate::system::os::clock;
+use crate::system::os::places::Places;
+
+/// The variables of `config.toml`'s `env_file`, over the process's own.
+struct Keys {
+    file: Env,
+    /// What has been handed out, and so must not appear in an error.
+    used: Vec<String>,
+}
+
+fn misconfigured(why: impl Into<String>) -> Setback {
+    Setback { kind: SetbackKind::Misconfigured, why: why.into() }
+}
+
+impl Keys {
+    fn variable(&mut self, name: &str) -> Result<String, Setback> {
+        let value =
+            self.file.get(name).cloned().or_else(|| std::env::var(name).ok()).map(|value| value.trim().to_owned());
+        let unset = || misconfigured(format!("{name} is not set; put it in the `env_file` of config.toml"));
+        value.filter(|value| !value.is_empty()).ok_or_else(unset).inspect(|value| self.used.push(value.clone()))
+    }
+
+    fn token(&mut self, name: Option<&String>) -> Result<Option<String>, Setback> {
+        name.map(|name| self.variable(name)).transpose()
+    }
+
+    fn address(&mut self, address: &Address) -> Result<url::Url, Setback> {
+        let text = match address {
+            Address::Written(text) => text.clone(),
+            Address::InVariable(name) => self.variable(name)?,
+        };
+        let url = url::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| misconfigured("its address does not start with http:// or https://"))?;
+        // Servers like to quote the path that they could not find, and a webhook's path is its password.
+        self.used.extend(
+            [Some(url.path()), url.query(), url.path().rsplit('/').next()].into_iter().flatten().map(str::to_owned),
+        );
+        Ok(url)
+    }
+}
+
+/// How a test message fared.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Trial {
+    pub channel: String,
+    pub error: Option<String>,
+}
+
+/// Sends a test message to each channel, or to all of them, once and past the outbox.
+pub async fn test(mut channels: Vec<String>, config: &Config, places: &Places) -> Result<Vec<Trial>> {
+    if let Some(unknown) = channels.iter().find(|name| !config.channels.contains_key(*name)) {
+        return Err(config.unknown_channel(unknown).into());
+    }
+    if channels.is_empty() {
+        channels.extend(config.channels.keys().cloned());
+    }
+    if channels.is_empty() {
+        let fix =
+            format!("add a [channels.NAME] table to {}, and run `loopctl reload`", places.config_file().display());
+        return Err(Fault::bad_input("there is no channel").fix(fix));
+    }
+    let mut trials = Vec::new();
+    for channel in channels {
+        let message = Message {
+            id: uuid::Uuid::new_v4().to_string(),
+            routine: None,
+            run: None,
+            kind: Kind::Test,
+            outcome: None,
+            title: "loopd: test".to_owned(),
+            text: format!("The channel {channel} works."),
+            count: 1,
+            reminder: false,
+            at: clock::now(),
+        };
+        trials.push(Trial {
+            error: send(&channel, &message, config, places).await.err().map(|setback| setback.why),
+            channel,
+        });
+    }
+    Ok(trials)
+}
+
+/// The program that a channel runs, if it runs one.
+pub fn program_of(channel: &Channel) -> Option<&str> {
+    match channel {
+        Channel::Desktop => Some(desktop::PROGRAM),
+        Channel::Command { program, .. } => Some(program),
+        _ => None,
+    }
+}
+
+pub async fn send(name: &str, message: &Message, config: &Config, places: &Places) -> Result<(), Setback> {
+    let channel = config.channels.get(name).ok_or_else(|| misconfigured("config.toml has no such channel"))?;
+    let file =
+        config.env_file.as_deref().map(load::env_file).transpose().map_err(|fault| misconfigured(fault.to_string()))?;
+    let mut keys = Keys { file: file.unwrap_or_default(), used: Vec::new() };
+    let sent = deliver(channel, message, &mut keys, places).await;
+    sent.map_err(|Setback { kind, why }| {
+        let why = Secrets::new(keys.used.into_iter().chain(keys.file.into_values())).map(|secrets| secrets.mask(&why));
+        Setback { kind, why: one_line(&why.unwrap_or_default(), 300) }
+    })
+}
+
+async fn deliver(channel: &Channel, message: &Message, keys: &mut Keys, places: &Places) -> Result<(), Setback> {
+    let request = match channel {
+        Channel::Slack(hook) => slack::request(keys.address(hook)?, message),
+        Channel::Discord(hook) => discord::request(keys.address(hook)?, message),
+        Channel::Telegram { server, token_env, chat_id } => {
+            telegram::request(keys.address(server)?, &keys.variable(token_env)?, chat_id, message)
+        }
+        Channel::Ntfy { topic, token_env } => {
+            ntfy::request(keys.address(topic)?, keys.token(token_env.as_ref())?, message)
+        }
+        Channel::Webhook { url, token_env } => {
+            webhook::request(keys.address(url)?, keys.token(token_env.as_ref())?, message)
+        }
+        Channel::Desktop => {
+            return program::run(desktop::PROGRAM, desktop::args(message), None, &keys.file, places).await;
+        }
+        Channel::Command { program, args } => {
+            let input = serde_json::json!(message).to_string() + "\n";
+            return program::run(program, args.clone(), Some(input), &keys.file, places).await;
+        }
+    };
+    http::post(request).await
+}

@@ -1,0 +1,98 @@
+//! Empties the outbox. A message leaves it only once its channel has taken it, so a crash can repeat one and never
+//! loses one. Channels do not wait for each other.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, oneshot, watch};
+use tokio::task::JoinSet;
+
+use super::command::Health;
+use crate::daemon::channels;
+use crate::model::config::Config;
+use crate::rules::alert;
+use crate::system::os::clock::{self, WallTimer};
+use crate::system::os::places::Places;
+use crate::system::store::{Parcel, Store};
+
+const RETRY: Duration = Duration::from_secs(1);
+/// At shutdown, a message in flight gets this long to be recorded as sent.
+const LAST_CALL: Duration = Duration::from_secs(5);
+
+pub struct Courier {
+    pub store: Store,
+    pub places: Arc<Places>,
+    pub health: watch::Receiver<Health>,
+    /// Rung when something may have been posted.
+    pub bell: Arc<Notify>,
+    pub timer: WallTimer,
+}
+
+impl Courier {
+    pub async fn run(mut self, mut closing: oneshot::Receiver<()>) {
+        let (mut sending, mut busy) = (JoinSet::new(), HashSet::new());
+        let mut config: Option<Arc<Config>> = None;
+        loop {
+            let current = Arc::clone(&self.health.borrow_and_update().config);
+            // A start or a reload may have mended a channel.
+            if config.replace(Arc::clone(&current)).is_none_or(|last| !Arc::ptr_eq(&last, &current)) {
+                let _ = self.store.write(|db| db.hasten_parcels()).await;
+            }
+            let now = clock::now();
+            let parcels = self.store.read(move |db| db.next_parcels(now)).await;
+            let has_failed = parcels.is_err();
+            let idle = parcels.unwrap_or_default().into_iter().filter(|parcel| !busy.contains(&parcel.channel));
+            let (ready, later): (Vec<_>, Vec<_>) = idle.partition(|parcel| parcel.ready_at <= now);
+            for parcel in ready {
+                busy.insert(parcel.channel.clone());
+                sending.spawn(carry(parcel, self.store.clone(), Arc::clone(&current), Arc::clone(&self.places)));
+            }
+            tokio::select! {
+                Some(Ok(channel)) = sending.join_next() => drop(busy.remove(&channel)),
+                Ok(()) = self.timer.wait(later.iter().map(|parcel| parcel.ready_at).min()) => {}
+                () = self.bell.notified() => {}
+                () = tokio::time::sleep(RETRY), if has_failed => {}
+                Ok(()) = self.health.changed() => {}
+                _ = &mut closing => break,
+            }
+        }
+        let _ = tokio::time::timeout(LAST_CALL, sending.join_all()).await;
+    }
+}
+
+/// Returns the channel once the attempt is recorded, so that a full disk does not send one message over and over.
+async fn carry(parcel: Parcel, store: Store, config: Arc<Config>, places: Arc<Places>) -> String {
+    let Parcel { id, channel, message, due_at, attempts, .. } = parcel;
+    let setback = channels::send(&channel, &message, &config, &places).await.err();
+    let retry = setback.and_then(|setback| {
+        let retry = alert::retry(setback.kind, attempts, due_at, clock::now());
+        let (title, why) = (&message.title, setback.why);
+        match retry {
+            Some(_) if attempts > 0 => {
+                tracing::debug!(channel, "channel {channel} still does not take \"{title}\": {why}")
+            }
+            Some(_) => {
+                tracing::warn!(channel, "channel {channel} did not take \"{title}\", which will be tried again: {why}")
+            }
+            None => tracing::error!(
+                channel,
+                "channel {channel} has not taken \"{title}\" in a week, so it is only in the inbox: {why}"
+            ),
+        }
+        retry.map(|retry| (retry, why))
+    });
+    loop {
+        let retry = retry.clone();
+        if store
+            .write(move |db| {
+                retry.map_or_else(|| db.delete_parcel(id), |(retry, why)| db.postpone_parcel(id, retry, &why))
+            })
+            .await
+            .is_ok()
+        {
+            return channel;
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}

@@ -1,0 +1,11 @@
+//! Conducts: operations, queries, admission, the driving of runs, sources of events and channels.
+
+pub mod channels;
+pub mod engine;
+pub mod ops;
+#[cfg(feature = "temporal")]
+pub mod pool;
+pub mod report;
+pub mod run;
+pub mod sources;
+pub mod validate;

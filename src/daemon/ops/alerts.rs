@@ -1,0 +1,106 @@
+//! Filing alerts in the inbox, and posting them to the outbox.
+
+use jiff::Timestamp;
+
+use super::Desk;
+use crate::model::fault::Result;
+use crate::model::notice::{Alert, Item, Kind, Message};
+use crate::model::run::{Ending, Outcome, Run};
+use crate::model::task::Subject;
+use crate::model::text::one_line;
+use crate::rules::alert;
+use crate::rules::checklist::Remark;
+
+impl Desk<'_> {
+    pub(super) fn report(self, row: &Run, ending: &Ending, is_repeat: bool, has_failing_task: bool) -> Result<()> {
+        if alert::shows_health(ending) && !has_failing_task {
+            self.clear_failures(row)?;
+        }
+        self.clear_findings(&ending.all_clear)?;
+        alert::of_run(row, ending, is_repeat).into_iter().try_for_each(|alert| self.raise(alert))
+    }
+
+    /// A finding that has gone away is news if it comes back.
+    fn clear_findings(self, all_clear: &[Subject]) -> Result<()> {
+        let findings = if all_clear.is_empty() {
+            Vec::new()
+        } else {
+            self.db.standing_items(&self.routine.name, Kind::Finding)?
+        };
+        for mut item in findings.into_iter().filter(|item| item.about.iter().any(|subject| all_clear.contains(subject)))
+        {
+            item.about.retain(|subject| !all_clear.contains(subject));
+            self.db.save_item(&Item { cleared: item.about.is_empty(), ..item })?;
+        }
+        Ok(())
+    }
+
+    /// Applies the quiet hours, as they now are, to the messages that wait for them.
+    pub fn review_quiet_hours(self) -> Result<()> {
+        self.db.reschedule_parcels(&self.routine.name, self.now, self.due_at())
+    }
+
+    fn due_at(self) -> Timestamp {
+        alert::after_quiet_hours(&self.routine.notify, self.now, self.config.zone_of(self.routine))
+    }
+
+    /// One notice for all of them. An interruption was no fault of the routine's, so its end is no news.
+    fn clear_failures(self, row: &Run) -> Result<()> {
+        let failures = self.db.standing_items(&self.routine.name, Kind::Failure)?;
+        failures.iter().try_for_each(|item| self.db.save_item(&Item { cleared: true, ..item.clone() }))?;
+        let told = failures.iter().filter(|item| item.sent && item.outcome != Some(Outcome::Interrupted));
+        let Some(last) = told.max_by_key(|item| item.last_at) else { return Ok(()) };
+        let text = format!(
+            "It works again. Its last failure was: {}",
+            one_line(last.text.lines().next().unwrap_or_default(), 300)
+        );
+        self.raise(Alert { run: Some(row.id), outcome: row.outcome, ..Alert::new(Kind::Recovery, &text) })
+    }
+
+    /// Each is reported once, for as long as it stands, even as it moves up or down the file.
+    pub(super) fn report_problems(self, problems: &[Remark]) -> Result<()> {
+        let file = self.routine.checklist().map(|file| file.display().to_string()).unwrap_or_default();
+        let alert = |problem: &Remark| Alert {
+            key: alert::key(&problem.text, ""),
+            ..Alert::new(Kind::Problem, &format!("{file}:{}: {}", problem.line, problem.text))
+        };
+        let alerts: Vec<_> = problems.iter().take(20).map(alert).collect();
+        for item in self.db.standing_items(&self.routine.name, Kind::Problem)? {
+            if alerts.iter().all(|alert| alert.key != item.key) {
+                self.db.save_item(&Item { cleared: true, ..item })?;
+            }
+        }
+        alerts.into_iter().try_for_each(|alert| self.raise(alert))
+    }
+
+    pub fn raise(self, alert: Alert) -> Result<()> {
+        let (name, notify) = (&self.routine.name, &self.routine.notify);
+        let is_wanted = alert::is_wanted(&alert, notify);
+        if alert.kind == Kind::Info && !is_wanted {
+            return Ok(());
+        }
+        let channels = self.config.channels_for(self.routine);
+        let can_send = self.sends && is_wanted && !channels.is_empty();
+        let earlier = self.db.standing_item(name, &alert.key)?;
+        let reminder = earlier.as_ref().is_some_and(|item| item.sent);
+        let (item, sends) = alert::take(alert, earlier, name, notify, can_send, self.now);
+        self.db.save_item(&item)?;
+        if !sends {
+            return Ok(());
+        }
+        let due_at = self.due_at();
+        let message = Message {
+            id: uuid::Uuid::new_v4().to_string(),
+            title: alert::title(&item, reminder),
+            routine: Some(item.routine),
+            run: item.run,
+            kind: item.kind,
+            outcome: item.outcome,
+            text: item.text,
+            count: item.count,
+            reminder,
+            at: self.now,
+        };
+        channels.iter().try_for_each(|channel| self.db.post(channel, &message, due_at))
+    }
+}

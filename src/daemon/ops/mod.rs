@@ -1,0 +1,43 @@
+//! What follows from a run's end or a checklist's edit, inside the transaction that records it: task times, events,
+//! the inbox and the outbox. The daemon and `loopctl run` share it.
+
+mod alerts;
+mod events;
+mod people;
+mod pulls;
+mod tasks;
+
+use jiff::Timestamp;
+
+pub use self::people::hear;
+use crate::model::config::Config;
+use crate::model::fault::Result;
+use crate::model::routine::Routine;
+use crate::model::run::{Ending, Run};
+use crate::system::store::{Closed, Db, OpenRun};
+
+#[derive(Clone, Copy)]
+pub struct Desk<'a> {
+    pub db: Db<'a>,
+    pub config: &'a Config,
+    pub routine: &'a Routine,
+    pub now: Timestamp,
+    /// Off for a foreground run, whose owner is watching.
+    pub sends: bool,
+}
+
+impl Desk<'_> {
+    /// Ends a run, and returns the row that stands for it.
+    pub fn close(self, run: &OpenRun, ending: &Ending) -> Result<(Closed, Run)> {
+        let closed = self.db.end_run(run, ending, self.now)?;
+        let row = self.db.run(closed.row)?;
+        // Its parent tells of them all at once.
+        if run.parent.is_some() {
+            return Ok((closed, row));
+        }
+        self.settle_events(run.id, closed.row, ending)?;
+        let has_failing_task = self.settle_tasks(ending)?;
+        self.report(&row, ending, closed.row != closed.run, has_failing_task)?;
+        Ok((closed, row))
+    }
+}

@@ -1,0 +1,231 @@
+//! Answers to questions, read from the database. The daemon serves them; `loopctl` works them out itself when there is
+//! no daemon. Reading changes nothing.
+
+mod agent;
+mod changes;
+mod experiments;
+mod explain;
+pub mod line;
+mod setup;
+mod status;
+mod tasks;
+mod transcript;
+mod triggers;
+pub mod words;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::agent::AgentExplanation;
+pub use self::changes::{Change, Seen};
+pub use self::experiments::{Experiments, Row};
+pub use self::explain::{EachExplanation, Explanation, WorstDay, explain};
+pub use self::setup::{AgentSetup, ChannelSetup, Setup};
+pub use self::status::{RoutineStatus, Status};
+pub use self::tasks::{Passage, TaskTimes};
+pub use self::transcript::Piece;
+pub use self::triggers::{TriggerMeaning, TriggerStatus};
+use crate::daemon::engine::command::Health;
+use crate::daemon::run::Wait;
+use crate::model::agent::Meter;
+use crate::model::config::Config;
+use crate::model::event::Event;
+use crate::model::fan::Child;
+use crate::model::fault::{Fault, Result};
+use crate::model::id::{RoutineName, RunId, Target};
+use crate::model::notice::Item;
+use crate::model::run::{Cause, Ending, Pass, Run, RunState};
+use crate::model::schedule_state::RoutineState;
+use crate::model::story::Entry;
+use crate::model::worktree::Stage;
+use crate::rules::routine;
+use crate::rules::schedule::Timetable;
+use crate::system::os::places::Places;
+use crate::system::os::{clock, lock};
+use crate::system::store::{self, Db, Grouping, OpenRun, UsageRow};
+
+pub const MAX_TIMES: usize = 10_000;
+
+pub struct Reports {
+    pub places: Arc<Places>,
+    pub config: Arc<Config>,
+    /// `None` when the daemon is down.
+    pub health: Option<Health>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub run: Run,
+    pub pass_details: Vec<Pass>,
+    pub story: Vec<Entry>,
+    /// Those whose latest run it is.
+    pub events: Vec<Event>,
+    pub experiments: Option<Experiments>,
+    pub children: Vec<Child>,
+    /// Its branch has been merged.
+    pub merged: bool,
+    /// How its usage was measured. Null for a script.
+    pub meter: Option<Meter>,
+    pub meter_reason: Option<String>,
+    pub meter_note: Option<String>,
+    /// The folder of its transcript.
+    pub folder: PathBuf,
+}
+
+/// The database, with the runs that are marked as running and whose owner has died.
+struct View<'a> {
+    db: Db<'a>,
+    dead: &'a HashSet<RunId>,
+    has_daemon: bool,
+}
+
+impl View<'_> {
+    /// Shows a dead run as the next daemon will record it.
+    fn as_seen(&self, run: Run) -> Run {
+        let open = self.dead.contains(&run.id).then(|| self.db.open_run(run.id).ok().flatten()).flatten();
+        let Some(open) = open.filter(OpenRun::is_owned) else { return self.with_children(run) };
+        let ending = Ending::abandoned(run.trigger);
+        let cut_off = self.db.reserved_calls(run.id).unwrap_or_default();
+        let usage = cut_off.iter().fold(run.usage, |usage, (_, call)| usage + call.spend());
+        if open.goes_on_after_restart() {
+            return Run { state: RunState::Queued, reason: Some(Wait::Restart.describe(run.id)), usage, ..run };
+        }
+        Run {
+            state: RunState::Ended,
+            outcome: Some(ending.outcome),
+            reason: Some(ending.reason),
+            awaits: None,
+            usage,
+            ..run
+        }
+    }
+
+    /// A parent is at work while one of its children is.
+    fn with_children(&self, run: Run) -> Run {
+        let is_at_work =
+            |child: &Child| child.run.is_some() && matches!(child.state, RunState::Running | RunState::Queued);
+        let may_be = run.items.is_some()
+            && run.state == RunState::Waiting
+            && (self.has_daemon || run.trigger == Cause::Foreground);
+        match may_be && self.db.children(run.id).is_ok_and(|all| all.iter().any(is_at_work)) {
+            true => Run { state: RunState::Running, reason: None, ..run },
+            false => run,
+        }
+    }
+
+    fn run(&self, id: RunId) -> Result<Run> {
+        Ok(self.as_seen(self.db.run(id)?))
+    }
+}
+
+impl Reports {
+    /// For what no report below answers.
+    pub fn read<T>(&self, query: impl FnOnce(Db<'_>) -> Result<T>) -> Result<T> {
+        store::read(&self.places.database(), query)
+    }
+
+    fn view<T>(&self, query: impl FnOnce(View<'_>) -> Result<T>) -> Result<T> {
+        let database = self.places.database();
+        // Locks are tried before the view is taken: a run that ends in between frees its lock too.
+        let running = store::read(&database, |db| db.owned_runs())?;
+        let unwatched = running.into_iter().filter(|run| self.health.is_none() || run.cause == Cause::Foreground);
+        let dead = unwatched.map(|run| run.id).filter(|id| !lock::is_held(&self.places.run(*id))).collect();
+        store::read(&database, |db| query(View { db, dead: &dead, has_daemon: self.health.is_some() }))
+    }
+
+    /// A removed routine, or one that only ever ran in the foreground, still has its runs.
+    pub fn runs(&self, routine: Option<&RoutineName>, limit: u32) -> Result<Vec<Run>> {
+        self.view(|view| {
+            let runs = view.db.runs(routine, limit)?;
+            if let Some(name) = routine.filter(|_| runs.is_empty())
+                && view.db.record(name)?.is_none()
+            {
+                view.db.named(name)?;
+            }
+            Ok(runs.into_iter().map(|run| view.as_seen(run)).collect())
+        })
+    }
+
+    pub fn run(&self, id: RunId) -> Result<RunDetail> {
+        self.view(|view| self.detail(&view, id))
+    }
+
+    /// The routine's run that is most worth reading, if it has had one.
+    pub fn run_id(&self, target: Target) -> Result<RunId> {
+        let name = match target {
+            Target::Run(id) => return Ok(id),
+            Target::Routine(name) => name,
+        };
+        self.view(|view| {
+            let never =
+                || Fault::conflict(format!("`{name}` has not run yet")).fix(format!("`loopctl start {name}` runs it"));
+            view.db.most_telling(&name)?.map_or_else(|| view.db.named(&name).and_then(|_| Err(never())), Ok)
+        })
+    }
+
+    pub fn latest(&self, routine: &RoutineName) -> Result<Option<RunDetail>> {
+        self.view(|view| match view.db.most_telling(routine)? {
+            Some(id) => self.detail(&view, id).map(Some),
+            None => view.db.named(routine).map(|_| None),
+        })
+    }
+
+    fn detail(&self, view: &View<'_>, id: RunId) -> Result<RunDetail> {
+        let run = view.run(id)?;
+        let metering = view.db.metering(run.id)?;
+        let (meter_reason, meter_note) = metering.clone().map(|it| (it.why, it.caveat)).unzip();
+        let (meter, pass_details, folder) =
+            (metering.map(|it| it.meter), view.db.passes(run.id)?, self.places.run(run.id));
+        let story = view.db.story(run.id)?;
+        let merged = view.db.worktree(run.id)?.is_some_and(|tree| tree.stage == Stage::Merged);
+        Ok(RunDetail {
+            merged,
+            events: view.db.events_of(run.id)?,
+            experiments: experiments::experiments(&story, &pass_details),
+            children: view.db.children(run.id)?,
+            story,
+            run,
+            pass_details,
+            meter,
+            meter_reason,
+            meter_note,
+            folder,
+        })
+    }
+
+    pub fn inbox(&self, with_read: bool, limit: u32) -> Result<Vec<Item>> {
+        self.read(|db| db.inbox(with_read, limit))
+    }
+
+    pub fn events(&self, routine: Option<&RoutineName>, limit: u32) -> Result<Vec<Event>> {
+        // For its error, if the name is a slip.
+        routine.map(|name| self.runs(Some(name), 1)).transpose()?;
+        self.read(|db| db.events(routine, limit))
+    }
+
+    pub fn usage(&self, by: Grouping, routine: Option<&RoutineName>, since: Option<Date>) -> Result<Vec<UsageRow>> {
+        // For its error, if the name is a slip.
+        routine.map(|name| self.runs(Some(name), 1)).transpose()?;
+        self.read(|db| db.usage(by, routine, since))
+    }
+
+    pub fn next(&self, name: &RoutineName, from: Option<Timestamp>, count: usize) -> Result<Vec<Timestamp>> {
+        self.read(|db| {
+            let record = db.named(name)?;
+            let routine = routine::parse(&db.snapshot(name, record.revision)?)?.routine;
+            let table = Timetable::new(&routine, &record.standing, &self.config.timezone);
+            let is_over = record.standing.phase.state() == RoutineState::Finished;
+            Ok(table
+                .starts_after(from.unwrap_or_else(clock::now))
+                .take(if is_over { 0 } else { count.min(MAX_TIMES) })
+                .collect())
+        })
+    }
+}

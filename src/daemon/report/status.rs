@@ -1,0 +1,264 @@
+//! The fleet at a glance.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Reports, TaskTimes, TriggerStatus, View};
+use crate::model::check::GoalState;
+use crate::model::fault::Result;
+use crate::model::id::{Revision, RoutineName};
+use crate::model::limit::{Gauge, Window};
+use crate::model::period::{Instant, Period};
+use crate::model::routine::{Format, Routine, Snapshot, Trigger};
+use crate::model::run::{Outcome, Run, RunState, Skip};
+use crate::model::schedule_state::{Origin, Phase, RoutineState, Standing};
+use crate::model::story::{Symptom, Warning};
+use crate::rules::budget;
+use crate::rules::policy;
+use crate::rules::routine;
+use crate::rules::schedule;
+use crate::system::load;
+use crate::system::os::clock;
+use crate::system::store::{Backlog, Db, Record, conversation_key};
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Status {
+    pub daemon: Daemon,
+    /// Whether `pause --all` is in force.
+    pub brake: bool,
+    /// The limits over all routines.
+    pub budget: Vec<Gauge>,
+    /// The inbox's unread items.
+    pub unread: u64,
+    /// The channels for which messages wait.
+    pub outbox: Vec<Backlog>,
+    pub routines: Vec<RoutineStatus>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Daemon {
+    pub running: bool,
+    pub pid: Option<u32>,
+    pub version: Option<String>,
+    #[schemars(with = "Option<Instant>")]
+    pub started_at: Option<Timestamp>,
+    pub listen: Option<SocketAddr>,
+    pub trouble: Option<String>,
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RoutineStatus {
+    pub name: RoutineName,
+    pub description: Option<String>,
+    pub state: RoutineState,
+    pub reason: Option<String>,
+    pub schedule: String,
+    #[schemars(with = "Option<Instant>")]
+    pub next_at: Option<Timestamp>,
+    #[schemars(with = "Option<Instant>")]
+    pub expires_at: Option<Timestamp>,
+    /// The run that ended last.
+    pub last_run: Option<Box<Run>>,
+    /// The run at work, else the oldest that has not ended.
+    pub open_run: Option<Box<Run>>,
+    /// The children of a fan-out that have begun and not ended.
+    pub children: Vec<Run>,
+    /// Null with no `until`, and until a pass has been checked.
+    pub goal: Option<GoalState>,
+    pub budget: Vec<Gauge>,
+    pub tasks: Vec<TaskTimes>,
+    pub on: Vec<TriggerStatus>,
+    pub revision: Revision,
+    /// Null for a `/loop` line.
+    pub file: Option<PathBuf>,
+    pub file_differs: bool,
+    /// What its owner should know.
+    pub notes: Vec<String>,
+    pub warning: Option<Warning>,
+}
+
+impl RoutineStatus {
+    /// Its status line, else the most telling thing about its last run.
+    pub fn remark(&self) -> &str {
+        let finished = self.reason.as_deref().filter(|_| self.state == RoutineState::Finished);
+        let went_wrong = self.last_run.as_deref().filter(|run| !run.went_well());
+        let at_work = self.open_run.as_ref().and_then(|run| run.status.as_deref());
+        at_work
+            .or(went_wrong.map(Run::gist))
+            .or(finished)
+            .or(self.last_run.as_deref().and_then(Run::denial))
+            .or(self.unmet_goal())
+            .or(self.last_run.as_deref().map(Run::gist))
+            .unwrap_or_default()
+    }
+
+    /// What its goal's check found, while its runs go well and do not get there.
+    pub fn unmet_goal(&self) -> Option<&str> {
+        let is_plain = |run: &&Run| matches!(run.outcome, Some(Outcome::Ok | Outcome::Quiet));
+        self.last_run.as_deref().filter(is_plain)?;
+        self.goal.as_ref().filter(|goal| !goal.holds).map(|goal| &*goal.found)
+    }
+
+    /// The limit that is nearest to stopping it. A run's limit starts afresh, so it is the last resort.
+    pub fn tightest(&self) -> Option<&Gauge> {
+        let nearness = |it: &&Gauge| (it.limit.window != Window::Run, it.percent(), std::cmp::Reverse(it.limit.window));
+        self.budget.iter().max_by_key(nearness)
+    }
+}
+
+impl Reports {
+    pub fn status(&self, only: Option<&RoutineName>) -> Result<Status> {
+        let now = clock::now();
+        let daemon = self.health.as_ref().map(|health| Daemon {
+            running: true,
+            pid: Some(std::process::id()),
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+            started_at: Some(health.up_since),
+            listen: health.listen,
+            trouble: health.trouble.clone(),
+            problems: health.problems.clone(),
+        });
+        self.view(|view| {
+            let records =
+                only.map_or_else(|| view.db.records(), |name| view.db.named(name).map(|record| vec![record]))?;
+            let today = self.config.timezone.to_datetime(now).date();
+            Ok(Status {
+                daemon: daemon.unwrap_or_default(),
+                unread: view.db.unread()?,
+                outbox: view.db.backlogs()?,
+                brake: view.db.is_braked()?,
+                budget: view.db.gauges(&budget::shared_limits(&self.config), None, None, today)?,
+                routines: records
+                    .into_iter()
+                    .map(|record| self.routine_status(&view, record, now))
+                    .collect::<Result<_>>()?,
+            })
+        })
+    }
+
+    fn routine_status(&self, view: &View<'_>, record: Record, now: Timestamp) -> Result<RoutineStatus> {
+        let Record { name, revision, origin, standing } = record;
+        let (db, zone) = (view.db, &self.config.timezone);
+        let snapshot = db.snapshot(&name, revision)?;
+        let routine = routine::parse(&snapshot).ok().map(|parsed| parsed.routine);
+
+        let open = db.open_runs_of(&name)?.into_iter().map(|run| view.run(run.id)).collect::<Result<Vec<_>>>()?;
+        let (mut dead, open): (Vec<_>, Vec<_>) = open.into_iter().partition(|run| run.state == RunState::Ended);
+        dead.retain(|run| run.parent.is_none());
+        let has_parent = |run: &Run| open.iter().any(|other| Some(other.id) == run.parent);
+        let (children, open): (Vec<_>, Vec<_>) = open.iter().cloned().partition(has_parent);
+        // One that waits is no overlap, so a newer one may be at work beside it.
+        let open_run = open.into_iter().min_by_key(|run| run.state != RunState::Running);
+        let last_run =
+            dead.pop().map_or_else(|| db.last_ended(&name)?.map(|id| view.run(id)).transpose(), |run| Ok(Some(run)))?;
+
+        let hold = open_run.as_ref().map(|run| db.hold_of(run.id, now)).transpose()?.flatten();
+        let limits = routine.as_ref().map(budget::own_limits).unwrap_or_default();
+        let latest = open_run.as_ref().or(last_run.as_ref()).map(|run| run.id);
+        let limits =
+            budget::with_allowance(limits, &latest.map(|id| db.allowance(id)).transpose()?.unwrap_or_default());
+        let drift =
+            drift(&snapshot, origin).filter(|_| !standing.phase.has_lost_its_file() && snapshot.format != Format::Line);
+        let gauges = db.gauges(&limits, Some(&name), latest, zone.to_datetime(now).date())?;
+        let used_up =
+            budget::used_up(&gauges).filter(|it| it.limit.window != Window::Run && standing.phase == Phase::Active);
+        let own_zone = routine.as_ref().map_or(zone, |routine| self.config.zone_of(routine));
+        let has_checklist = routine.as_ref().is_some_and(|routine| routine.checklist().is_some());
+        let tasks: Vec<_> =
+            if has_checklist { db.tasks(&name)? } else { Vec::new() }.into_iter().filter(|task| task.in_file).collect();
+        let starts = |it| {
+            [
+                schedule::next_start(it, &standing, zone, now),
+                schedule::tasks::wake(&tasks, it, &standing, now, own_zone),
+            ]
+        };
+        let on = routine.as_ref().map(|routine| self.triggers(db, routine, now)).transpose()?.unwrap_or_default();
+        let is_active = standing.phase == Phase::Active;
+        let for_events = on.iter().filter_map(|it| it.next_at).filter(|_| is_active && open_run.is_none());
+        let troubles =
+            on.iter().filter(|_| is_active).filter_map(|it| Some(format!("{}: {}", it.source, it.trouble.as_ref()?)));
+        let schedule = |routine: &Routine| {
+            let times = Some(&routine.schedule.trigger).filter(|it| **it != Trigger::Manual || routine.on.is_empty());
+            times
+                .map(Trigger::to_string)
+                .into_iter()
+                .chain(on.iter().map(|it| it.source.to_string()))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let warning = routine.as_ref().map(|it| warning(db, it, open_run.as_ref(), last_run.as_ref())).transpose()?;
+        let goal = match last_run.as_ref().filter(|run| run.skip == Some(Skip::Done) && open_run.is_none()) {
+            Some(run) => Some(GoalState { holds: true, found: run.reason.clone().unwrap_or_default() }),
+            None if routine.iter().flat_map(Routine::goals).next().is_none() => None,
+            None => db.last_check(&name)?.as_deref().map(GoalState::of),
+        };
+        Ok(RoutineStatus {
+            goal,
+            warning: warning.flatten(),
+            tasks: tasks.iter().map(|task| TaskTimes::of(task, now, own_zone)).collect(),
+            budget: gauges,
+            next_at: hold.map(|hold| hold.until).or(routine.iter().flat_map(starts).flatten().chain(for_events).min()),
+            schedule: routine.as_ref().map(schedule).unwrap_or_default(),
+            description: routine.and_then(|routine| routine.description),
+            file_differs: drift.is_some(),
+            notes: [drift, delays(&standing, now), used_up.map(|gauge| format!("its runs are skipped: {gauge}"))]
+                .into_iter()
+                .flatten()
+                .chain(troubles)
+                .collect(),
+            on,
+            state: standing.phase.state(),
+            expires_at: standing.expires_at,
+            reason: standing.reason,
+            file: (snapshot.format != Format::Line).then_some(snapshot.file),
+            name,
+            last_run: last_run.map(Box::new),
+            open_run: open_run.map(Box::new),
+            children,
+            revision,
+        })
+    }
+}
+
+fn warning(db: Db<'_>, routine: &Routine, open: Option<&Run>, last: Option<&Run>) -> Result<Option<Warning>> {
+    let Some(open) = open else {
+        let stalled = last.filter(|run| run.outcome == Some(Outcome::Stalled) && routine.uses_agent());
+        return Ok(stalled.map(|run| Warning { kind: Symptom::Stall, text: format!("run {} stalled", run.id) }));
+    };
+    let silent = db.silence(&conversation_key(&routine.name, None))?;
+    Ok(db
+        .history(open.id)?
+        .filter(|_| open.awaits.is_none())
+        .and_then(|history| policy::symptom(routine, &history, silent)))
+}
+
+/// How the file has moved on from the accepted revision.
+fn drift(snapshot: &Snapshot, origin: Origin) -> Option<String> {
+    let file = snapshot.file.display();
+    let apply = if origin == Origin::Folder { "`loopctl reload`".to_owned() } else { format!("`loopctl add {file}`") };
+    match load::snapshot(&snapshot.file, None) {
+        Ok(current) if current.text == snapshot.text => None,
+        Ok(_) => Some(format!("its file differs from the accepted revision; {apply} applies it")),
+        Err(fault) => Some(format!("its file differs from the accepted revision: {}", fault.message)),
+    }
+}
+
+/// Why an active routine will let due times go by.
+fn delays(standing: &Standing, now: Timestamp) -> Option<String> {
+    let ahead = |moment: Option<Timestamp>| moment.map(|moment| Period::between(now, moment).rounded());
+    match (ahead(standing.cursor), ahead(standing.backoff_until)) {
+        _ if standing.phase != Phase::Active => None,
+        (Some(step), _) if step > Period::minutes(1) => {
+            Some(format!("the clock went back {step}, and no time is due twice; `rm` and `add` start it over"))
+        }
+        (_, Some(left)) if left > Period::ZERO => {
+            Some(format!("backing off for {left} after {} failed runs", standing.failures))
+        }
+        _ => None,
+    }
+}

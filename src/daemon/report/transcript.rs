@@ -1,0 +1,43 @@
+//! A transcript a piece at a time, for a reader that keeps nothing but a position.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Reports;
+use crate::model::fault::{Fault, Result};
+use crate::model::id::RunId;
+use crate::model::run::RunState;
+use crate::work::exec::transcript::Reader;
+
+/// A line that is longer is given out before it ends.
+const LONG_LINE: usize = 4096;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Piece {
+    pub text: String,
+    /// The `offset` of the next piece.
+    pub next: u64,
+    /// More is there already.
+    pub more: bool,
+    /// The run has ended, and this is the last of it.
+    pub ended: bool,
+}
+
+impl Reports {
+    /// It ends with a whole line where it can.
+    pub fn transcript(&self, id: RunId, from: u64) -> Result<Piece> {
+        let run = self.view(|view| view.run(id))?;
+        let folder = self.places.run(run.id);
+        let end = Reader::end(&folder);
+        let mut reader = Reader::at(folder.clone(), from.min(end));
+        let bytes = reader.read_on().map_err(|error| Fault::io("read the transcript in", &folder, &error))?;
+        let more = reader.position() < end;
+        let ended = run.state == RunState::Ended && !more;
+        let open_line = bytes.iter().rev().take_while(|byte| **byte != b'\n').count();
+        // What has more behind it may end where its file does, and would then never grow.
+        let held_back =
+            if ended || open_line > LONG_LINE || (more && open_line == bytes.len()) { 0 } else { open_line };
+        let text = String::from_utf8_lossy(&bytes[..bytes.len() - held_back]).into_owned();
+        Ok(Piece { text, next: reader.position() - held_back as u64, more, ended })
+    }
+}

@@ -1,0 +1,155 @@
+//! A run's dealings with the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::ZonedDateTime;
+
+use super::Job;
+use crate::daemon::ops::Desk;
+use crate::model::fault::Result;
+use crate::model::limit::{Ask, Gauge, Grant, Limit, Refusal};
+use crate::model::money::assumed_price_notice;
+use crate::model::notice::{Alert, Kind};
+use crate::model::run::Cause;
+use crate::model::step::Ledger;
+use crate::model::tokens::Call;
+use crate::model::tool::Denied;
+use crate::rules::budget;
+use crate::system::os::{clock, lock};
+use crate::system::store::{Db, Once, OpenRun, Payer};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+impl Job {
+    /// In the zone of the budget windows.
+    fn local_now(&self) -> ZonedDateTime {
+        clock::now().to_zoned_datetime(self.config.timezone.clone())
+    }
+
+    pub(super) fn desk<'a>(&'a self, db: Db<'a>, run: &OpenRun) -> Desk<'a> {
+        Desk {
+            db,
+            config: &self.config,
+            routine: &self.routine,
+            now: clock::now(),
+            sends: run.cause != Cause::Foreground,
+        }
+    }
+
+    fn limits(&self, db: Db<'_>) -> Result<Vec<Limit>> {
+        let limits = budget::limits(&self.routine, &self.config);
+        Ok(if self.routine.looping.is_some() {
+            budget::with_allowance(limits, &db.allowance(self.id)?)
+        } else {
+            limits
+        })
+    }
+
+    pub(super) fn gauges(&self, db: Db<'_>) -> Result<Vec<Gauge>> {
+        db.gauges(&self.limits(db)?, Some(&self.routine.name), Some(self.id), self.local_now().date())
+    }
+
+    pub(super) fn payer(&self, pass: u32) -> Payer<'_> {
+        Payer { routine: &self.routine.name, run: self.id, pass }
+    }
+
+    /// Books the calls, warns of each window that is now nearly spent, and says if they have broken a limit.
+    pub(super) fn book(&self, db: Db<'_>, pass: u32, calls: &[Call]) -> Result<Option<Refusal>> {
+        if calls.is_empty() {
+            return Ok(None);
+        }
+        let limits = self.limits(db)?;
+        let calls: Vec<_> = calls.iter().map(|call| budget::priced_call(&limits, call)).collect();
+        calls.iter().try_for_each(|call| db.book(self.payer(pass), call, &self.local_now()))?;
+        self.weigh(db, &calls)
+    }
+
+    pub(super) fn weigh(&self, db: Db<'_>, calls: &[Call]) -> Result<Option<Refusal>> {
+        let (gauges, now) = (self.gauges(db)?, self.local_now());
+        for gauge in gauges.iter().filter(|gauge| budget::is_nearly_spent(gauge)) {
+            if db.is_first_telling(Once::NearlySpent(&self.routine.name, gauge.limit, now.date()))? {
+                let text = format!("A budget is {}% used: {gauge}.", gauge.percent());
+                self.warn(db, Alert::new(Kind::Warning, &text))?;
+            }
+        }
+        for call in calls.iter().filter(|call| call.is_price_assumed) {
+            if db.is_first_telling(Once::AssumedPrice(&call.model))? {
+                self.warn(db, Alert::new(Kind::Warning, &assumed_price_notice(&call.model)))?;
+            }
+        }
+        Ok(budget::exceeded(&gauges).map(Refusal::Spent))
+    }
+
+    pub(super) fn warn_of_denial(&self, db: Db<'_>, denied: Option<&Denied>) -> Result<()> {
+        match denied {
+            Some(it) if db.is_first_telling(Once::Denial(&self.routine.name, self.revision, &it.remedy))? => {
+                self.warn(db, Alert::new(Kind::Warning, &format!("A tool was {}\n\n{}", it.remark, it.remedy)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// It is sent even from the foreground: it comes once, and concerns other runs too.
+    pub(super) fn warn(&self, db: Db<'_>, alert: Alert) -> Result<()> {
+        let desk = Desk { db, config: &self.config, routine: &self.routine, now: clock::now(), sends: true };
+        desk.raise(Alert { run: Some(self.id), ..alert })?;
+        let bell = Arc::clone(&self.bell);
+        self.store.afterwards(move || bell.notify_one());
+        Ok(())
+    }
+
+    fn reserve(&self, db: Db<'_>, pass: u32, ask: &Ask) -> Result<Grant> {
+        let grant = db.reserve(self.payer(pass), ask, &self.limits(db)?, &self.local_now())?;
+        if grant == Grant::Wait {
+            // With no daemon to recover a run that has died, the wait for its calls would never end.
+            let mut dead =
+                db.runs_with_reservations()?.into_iter().filter(|run| !lock::is_held(&self.places.run(*run)));
+            dead.try_for_each(|run| db.forfeit(run, clock::now()))?;
+        }
+        Ok(grant)
+    }
+
+    /// Writes until it works: nothing goes on unrecorded, and nothing is dropped because the disk was full.
+    pub(super) async fn record<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Job, Db<'_>) -> Result<T> + Clone + Send + 'static,
+    ) -> T {
+        let mut warned = false;
+        loop {
+            let (job, work) = (self.clone(), work.clone());
+            match self.store.write(move |db| work(&job, db)).await {
+                Ok(value) => return value,
+                Err(fault) if !std::mem::replace(&mut warned, true) => {
+                    let (routine, run) = (self.routine.name.as_str(), self.id.0);
+                    tracing::error!(routine, run, "{routine} #{run} waits until it can be recorded: {fault}");
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+/// The ledger, as one pass sees it.
+pub struct Account<'a> {
+    pub job: &'a Job,
+    pub pass: u32,
+}
+
+impl Ledger for Account<'_> {
+    async fn admit(&self) -> Result<Option<Gauge>> {
+        let job = self.job.clone();
+        self.job.store.write(move |db| Ok(budget::used_up(&job.gauges(db)?))).await
+    }
+
+    async fn reserve(&self, ask: Ask) -> Result<Grant> {
+        let (job, pass) = (self.job.clone(), self.pass);
+        self.job.store.write(move |db| job.reserve(db, pass, &ask)).await
+    }
+
+    async fn book(&self, calls: Vec<Call>) -> Result<Option<Refusal>> {
+        let (job, pass) = (self.job.clone(), self.pass);
+        self.job.store.write(move |db| job.book(db, pass, &calls)).await
+    }
+}

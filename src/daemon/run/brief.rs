@@ -1,0 +1,74 @@
+//! What the next pass is given to do. Files are read anew each time.
+
+use super::driver::{Driver, Leave};
+use crate::model::agent::{Chosen, Context};
+use crate::model::fault::Fault;
+use crate::model::routine::Work;
+use crate::model::step::{AgentTask, Task};
+use crate::model::story::Progress;
+use crate::model::task::Subject;
+use crate::rules::checklist::{Checklist, Part, Role};
+use crate::rules::policy::Agenda;
+use crate::rules::policy::prompt::{self, Facts};
+use crate::system::load::Surroundings;
+use crate::system::os::clock;
+use crate::work::agent::choice;
+use crate::work::exec::steps::{Choose, ReadPrompt};
+
+impl Driver<'_> {
+    /// The work in its owner's words. `None` if a checklist has lost what was due.
+    pub async fn text(&mut self) -> Result<Option<String>, Leave> {
+        let routine = &self.job.routine;
+        Ok(match &routine.work {
+            Work::Shell(text) | Work::Prompt(text) => Some(text.clone()),
+            Work::PromptFile(file) => {
+                let text = self.step(ReadPrompt { file: file.clone(), is_masked: routine.pool.is_some() }).await?;
+                if text.trim().is_empty() {
+                    return Err(Fault::failed(format!("{} is empty; write the prompt in it", file.display())).into());
+                }
+                Some(text)
+            }
+            Work::Checklist(file) => {
+                let (checklist, agenda) = (self.place.here()?.read_checklist(file)?, self.history.agenda.as_ref());
+                agenda.and_then(|agenda| checklist.brief(&agenda.with_work(), agenda.beat))
+            }
+        })
+    }
+
+    /// With the agent that is to do it.
+    pub async fn task(
+        &mut self,
+        progress: Option<&Progress>,
+        running_out: Option<&str>,
+    ) -> Result<Option<(Task, Option<Chosen>)>, Leave> {
+        let (routine, config) = (&self.job.routine, &self.job.config);
+        let Some(text) = self.text().await? else { return Ok(None) };
+        if !routine.uses_agent() {
+            return Ok(Some((Task::Script(text), None)));
+        }
+        if let Some((file, agenda)) = routine.checklist().zip(self.history.agenda.as_ref())
+            && config.may_go_without_agent(routine)
+            && !choice::profile(config, routine, None).is_ok_and(|it| Surroundings::of(config, Some(routine)).has(&it))
+        {
+            return Ok(Some((Task::Relay(as_they_are(&self.place.here()?.read_checklist(file)?, agenda)), None)));
+        }
+        let chosen = self.step(Choose { agent: routine.wants(None) }).await?;
+        let now = clock::now().to_zoned_datetime(config.zone_of(routine).clone());
+        let facts = Facts { now, notes: self.place.notes(), progress, running_out };
+        let (prompt, is_kept) =
+            (prompt::compose(&text, routine, &self.history, &facts), routine.context != Context::Fresh);
+        let task = AgentTask { profile: routine.wants(None), access: routine.access, prompt, resume: None, is_kept };
+        Ok(Some((Task::Agent(Box::new(task)), Some(chosen))))
+    }
+}
+
+/// Each due part, with what its check printed.
+fn as_they_are(checklist: &Checklist, agenda: &Agenda) -> Vec<(Subject, String)> {
+    let with_work = agenda.with_work();
+    let finding = |part: &Part| {
+        let task = agenda.tasks.iter().find(|task| part.role != Role::Beat && task.name == part.title);
+        let output = task.and_then(|task| task.finding.as_ref()).map_or("", |finding| &finding.output);
+        (task.map(|task| task.name.clone()), format!("{}\n\n{output}", part.text).trim().to_owned())
+    };
+    checklist.due(&with_work, agenda.beat).filter(|part| !part.text.is_empty()).map(finding).collect()
+}

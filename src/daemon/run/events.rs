@@ -1,0 +1,138 @@
+//! What a run does about its events: takes them, writes them out for its commands, and fetches and pushes their branch.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::Job;
+use super::driver::{Driver, Leave};
+use crate::model::event::{EventId, EventState, MAX_TOLD, MAX_TOLD_BYTES, Told};
+use crate::model::fault::{Fault, Result};
+use crate::model::id::RunId;
+use crate::model::pull::Push;
+use crate::model::run::Cause;
+use crate::model::text::clipped;
+use crate::rules::policy::{Bar, History};
+use crate::system::git;
+use crate::system::store::Db;
+use crate::work::exec::steps::WriteEvents;
+
+/// An entry of `LOOPD_EVENT_FILE`.
+#[derive(Serialize)]
+struct Entry<'a> {
+    id: EventId,
+    kind: &'a str,
+    source: &'a str,
+    at: Timestamp,
+    attempt: u32,
+    summary: &'a str,
+    data: Option<&'a RawValue>,
+}
+
+impl Job {
+    /// Gives a run that has no history yet its events, or its item and what woke its parent.
+    pub(super) fn first_history(&self, db: Db<'_>) -> Result<History> {
+        let run = db.open_run(self.id)?;
+        if let Some((parent, item)) = run.as_ref().and_then(|run| run.parent.zip(run.item.clone())) {
+            let History { events, untold, when, .. } = db.history(parent)?.unwrap_or_default();
+            return Ok(History { events, untold, when, child_of: Some((parent, item)), ..History::default() });
+        }
+        let Some(run) = run.filter(|run| matches!(run.cause, Cause::Event | Cause::Manual)) else {
+            return Ok(History::default());
+        };
+        let desk = self.desk(db, &run);
+        let (events, duty) = (desk.take_events(&run)?, run.pull.as_ref().map(|pull| desk.duty(pull)).transpose()?);
+        let share = MAX_TOLD_BYTES / if run.pull.is_some() { 1 } else { events.len().clamp(1, MAX_TOLD) };
+        let mut history = History { untold: events.len().saturating_sub(MAX_TOLD), ..History::default() };
+        if (events.is_empty() && run.cause == Cause::Event) || duty == Some(None) {
+            history.bar = Some(Bar::NoEvents);
+        }
+        for event in events.into_iter().take(MAX_TOLD) {
+            let text = format!("{}\n{}", event.summary, db.payload(event.id)?.unwrap_or_default().0);
+            history.events.push(Told { id: event.id, text: clipped(text.trim_end(), share), detail: event.detail });
+        }
+        Ok(History { duty: duty.flatten(), ..history })
+    }
+
+    /// `None` if it has no events, as a run that has been continued no longer does.
+    fn event_file(db: Db<'_>, run: RunId) -> Result<Option<String>> {
+        let mut entries = Vec::new();
+        for event in db.events_of(run)?.into_iter().filter(|event| event.state == EventState::Taken) {
+            let (data, (kind, source)) = (db.payload(event.id)?.unwrap_or_default().1, event.source.parts());
+            let (id, at, attempt) = (event.id, event.at, event.failures + event.interruptions + 1);
+            let entry = Entry {
+                id,
+                kind,
+                source,
+                at,
+                attempt,
+                summary: &event.summary,
+                data: serde_json::from_str(&data).ok(),
+            };
+            entries.push(serde_json::to_string(&entry).map_err(|error| Fault::failed(error.to_string()))?);
+        }
+        Ok((!entries.is_empty()).then(|| format!("[\n{}\n]\n", entries.join(",\n"))))
+    }
+}
+
+impl Driver<'_> {
+    pub async fn write_events(&mut self) -> Result<(), Leave> {
+        if self.job.routine.on.is_empty() {
+            return Ok(());
+        }
+        // A child on a worker cannot share its parent's file.
+        let parent = self.history.child_of.as_ref().filter(|_| self.job.routine.pool.is_some());
+        let run = parent.map_or(self.job.id, |(parent, _)| *parent);
+        let json = if self.history.events.is_empty() {
+            None
+        } else {
+            self.job.store.read(move |db| Job::event_file(db, run)).await?
+        };
+        self.step(WriteEvents { json, has_none: self.history.events.is_empty() }).await?;
+        if self.history.started == 0 {
+            self.history.events.iter().for_each(|event| {
+                self.place.note(&format!("event {}: {}", event.id, event.text.lines().next().unwrap_or_default()))
+            });
+        }
+        Ok(())
+    }
+
+    pub async fn fetch(&mut self) -> Result<(), Leave> {
+        let Some(duty) = &self.history.duty else { return Ok(()) };
+        let fetched = self.place.here()?.fetch(duty).await??;
+        self.history.record_fetch(fetched);
+        Ok(())
+    }
+
+    pub async fn push(&mut self) -> Result<(), Leave> {
+        let push = match self.try_push().await {
+            Err(Leave::Failed(fault)) => Push::Failed(fault.to_string()),
+            push => push?,
+        };
+        self.history.duty.iter_mut().for_each(|duty| duty.push = Some(push.clone()));
+        self.tell(None).await;
+        Ok(())
+    }
+
+    async fn try_push(&mut self) -> Result<Push, Leave> {
+        let (job, duty) = (self.job, self.history.duty.clone());
+        let tree = job.record(|job, db| db.worktree(job.id)).await;
+        let Some(((fetched, duty), tree)) = duty.and_then(|duty| Some((duty.fetched.clone()?, duty))).zip(tree) else {
+            return Ok(Push::NothingChanged);
+        };
+        let (name, base, claims_a_fix) = (duty.pull.name.clone(), fetched.base, self.history.claims_a_fix());
+        let bench = self.place.here()?;
+        let offer = bench.with_git(tree.clone(), move |git, tree| git::offer(git, tree, &base)).await?;
+        Ok(match offer.objection {
+            None if offer.commit == tree.base => Push::NothingChanged,
+            _ if !claims_a_fix => Push::Withheld,
+            Some(why) => Push::Failed(why),
+            None if bench.holds_secret(&offer.added) => Push::Failed("its commits hold one of your secrets".to_owned()),
+            None if !duty.may.push => Push::NotAllowed(bench.how_to_push(&duty, &offer.commit).await?),
+            None if job.record(move |job, db| db.pull(&job.routine.name, &name)).await.is_none() => {
+                Push::Failed("the pull request is closed".to_owned())
+            }
+            None => bench.push(&duty, &tree.base, &offer.commit).await?.map(|()| Push::Done(offer.commit))?,
+        })
+    }
+}

@@ -1,0 +1,262 @@
+//! A run whose folder is on a worker. Its driver, its ledger and its transcript stay here.
+
+mod arrival;
+mod branches;
+mod remote_step;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until};
+
+pub use self::arrival::arrive;
+pub use self::branches::{fetch_back, peek};
+use self::remote_step::{Errand, Stage};
+use super::driver::Leave;
+use super::place::{Charge, read};
+use super::{Job, Wait};
+use crate::daemon::pool::{Call, Line, Miss, News, Pulse, Reply, Request, Yield};
+use crate::model::fault::Fault;
+use crate::model::pool::Posting;
+use crate::model::run::RunState;
+use crate::model::step::{Role, Site, Stop};
+use crate::rules::policy::History;
+use crate::system::os::lock::Lock;
+use crate::work::exec::steps::{AnyStep, Step};
+use crate::work::exec::transcript::Transcript;
+use crate::work::exec::{Stance, StopSignal, stopped};
+
+/// How long a run that is told to stop waits for its worker's last word.
+const LAST_WORD: Duration = Duration::from_secs(10);
+/// A shorter silence is not worth a line in `status`.
+const WORTH_TELLING: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(200);
+
+pub struct Away {
+    job: Job,
+    /// The routine's `dir` as this machine reads it.
+    checkout: PathBuf,
+    site: Site,
+    /// `None` until a worker has taken it.
+    seat: Option<(Posting, Line)>,
+    stance: Option<Stance>,
+    transcript: Transcript,
+    locks: Vec<Lock>,
+    stop: StopSignal,
+    /// A stop that was ordered before this daemon started.
+    earlier_stop: Option<Stop>,
+    /// What the last daemon left, with whether it is still to be settled.
+    left: Option<(Errand, bool)>,
+    /// The end of that, if it was no pass. The policy is about to ask for the same step.
+    caught: Option<(Charge, Result<Value, Leave>)>,
+    /// Why no further step is tried.
+    gone: Option<Fault>,
+    /// Its last step was lost, so the next gets little time to begin.
+    is_doubted: bool,
+    /// What `status` now says that it waits for.
+    delay: Option<String>,
+}
+
+impl Away {
+    fn told_to_stop(&self) -> Option<Stop> {
+        self.earlier_stop.or(*self.stop.borrow())
+    }
+
+    fn line(&self) -> Result<Line, Fault> {
+        let line =
+            self.seat.as_ref().map(|(_, line)| line.clone()).ok_or_else(|| Fault::failed("no worker has taken it"));
+        self.gone.clone().map_or(line, Err)
+    }
+
+    fn worker(&self) -> String {
+        self.seat.as_ref().map(|(posting, _)| posting.worker.to_string()).unwrap_or_default()
+    }
+
+    async fn tell_delay(&mut self, delay: Option<String>) {
+        if std::mem::replace(&mut self.delay, delay.clone()) != delay {
+            let (routine, run) = (self.job.routine.name.as_str(), self.job.id);
+            if let Some(delay) = &delay {
+                tracing::warn!(routine, run = run.0, "{routine} #{run}: {delay}");
+                self.transcript.note(delay);
+            }
+            let _ = self.job.store.write(move |db| db.move_run(run, RunState::Running, delay.as_deref())).await;
+        }
+    }
+
+    async fn step<S: Step>(&mut self, step: S) -> Result<S::Report, Leave> {
+        Ok(read(self.perform(step.into(), None).await?)?)
+    }
+
+    pub async fn perform(&mut self, step: AnyStep, charge: Option<Charge>) -> Result<Value, Leave> {
+        if let Some((was, report)) = self.caught.take_if(|_| charge.is_some())
+            && Some(was) == charge
+        {
+            return report;
+        }
+        let (line, takes_turns) = (self.line()?, self.job.routine.takes_turns());
+        let stance = self.stance.clone();
+        let mut request = Request { stance, takes_turns, needs_seat: true, ..Request::new(step, self.site.clone()) };
+        let (id, mut errand) = (line.visitor.errand(), None);
+        while let Some(charge) = charge.clone().filter(|_| errand.is_none()) {
+            self.told_to_stop().map_or(Ok(()), Err)?;
+            let id = id.clone();
+            match self.job.record(move |job, db| Errand::open(job, db, &id, &charge)).await {
+                Some((opened, allowance)) => (errand, request.allowance) = (Some(opened), allowance),
+                None => {
+                    self.tell_delay(Some("it waits for the budget that other passes hold".to_owned())).await;
+                    tokio::time::sleep(POLL).await;
+                }
+            }
+        }
+        let is_wanted = errand.is_some() || self.told_to_stop().is_none();
+        self.see_through(line.call(id, Some(request)), errand, is_wanted).await
+    }
+
+    /// Follows the step that the last daemon left, and returns its report if it was the pass that is open.
+    pub async fn catch_up(&mut self, history: &History) -> Result<Option<Result<Value, Leave>>, Leave> {
+        let Some((errand, is_open)) = self.left.take() else { return Ok(None) };
+        let charge = errand.charge.clone();
+        let is_pass = matches!(charge.role, Role::Work | Role::Reduce) && charge.pass == history.started + 1;
+        if !(is_open || is_pass && history.is_in_pass) {
+            return Ok(None);
+        }
+        self.note(&format!("following the step that is on {}", self.worker()));
+        match self.see_through(self.line()?.call(errand.id.clone(), None), Some(errand), true).await {
+            report if is_pass => Ok(Some(report)),
+            Err(Leave::Waits(wait)) => Err(Leave::Waits(wait)),
+            report => {
+                self.caught = Some((charge, report));
+                Ok(None)
+            }
+        }
+    }
+
+    /// A step that `yields` is cancelled by a stop. The others clear up after one, and get a little time for it.
+    async fn see_through(&mut self, mut call: Call, errand: Option<Errand>, yields: bool) -> Result<Value, Leave> {
+        let (mut heard_at, mut last) = (Instant::now(), Pulse::default());
+        let mut give_up = self.is_doubted.then(|| heard_at + LAST_WORD);
+        let outcome = loop {
+            let told = async { if let Some(stop) = self.earlier_stop { stop } else { stopped(&mut self.stop).await } };
+            let news = tokio::select! {
+                news = call.next() => news,
+                stop = told, if give_up.is_none() => {
+                    if stop == Stop::Shutdown && errand.is_some() {
+                        return Err(self.detach(call).await);
+                    }
+                    yields.then(|| call.cancel());
+                    give_up = Some(Instant::now() + LAST_WORD);
+                    continue;
+                }
+                () = sleep_until(give_up.unwrap_or(heard_at)), if give_up.is_some() => {
+                    call.cancel();
+                    self.gone = Some(Fault::failed(format!("its worker {} does not answer", self.worker())));
+                    break Err(Miss::Lost("it does not answer".to_owned()));
+                }
+            };
+            let delay = match news {
+                News::Over(outcome) => break outcome,
+                News::Unreachable(fault) => Some(fault.to_string()),
+                News::AtWork(pulse) if pulse.beat != last.beat => {
+                    let is_news = pulse.latest_calls != last.latest_calls || pulse.status != last.status;
+                    if let Some(errand) = errand.as_ref().filter(|_| is_news) {
+                        errand
+                            .account(&self.job, Stage::AtWork(pulse.status.clone()), pulse.latest_calls.clone())
+                            .await;
+                    }
+                    give_up.take_if(|_| std::mem::take(&mut self.is_doubted));
+                    (heard_at, last) = (Instant::now(), pulse);
+                    (!last.has_begun).then(|| format!("it waits for its turn on {}", self.worker()))
+                }
+                _ if heard_at.elapsed() < WORTH_TELLING => continue,
+                News::Queued | News::AtWork(_) => Some(format!("its worker {} does not answer", self.worker())),
+            };
+            self.tell_delay(delay).await;
+        };
+        self.tell_delay(None).await;
+        self.take_in(outcome.map(|reply| *reply), errand).await
+    }
+
+    /// Leaves the step at work, for the next daemon to follow.
+    async fn detach(&mut self, mut call: Call) -> Leave {
+        // One that has only just been asked for must reach the server first.
+        let _ = tokio::time::timeout(WORTH_TELLING, call.next()).await;
+        self.gone = Some(Fault::failed("the daemon is stopping"));
+        Leave::Waits(Wait::Restart)
+    }
+
+    async fn take_in(&mut self, outcome: Result<Reply, Miss>, errand: Option<Errand>) -> Result<Value, Leave> {
+        let (stage, calls) = match &outcome {
+            Ok(reply) => (Stage::Over, reply.calls.clone()),
+            Err(Miss::NeverStarted) => (Stage::Over, Vec::new()),
+            Err(Miss::Lost(_)) => (Stage::Lost, Vec::new()),
+        };
+        if let Some(errand) = &errand {
+            errand.account(&self.job, stage, calls).await;
+        }
+        let (worker, stop) = (self.worker(), self.told_to_stop());
+        self.is_doubted = matches!(outcome, Err(Miss::Lost(_)));
+        let fault = match outcome {
+            Ok(Reply { yielded, stance, transcript, .. }) => {
+                if !transcript.is_empty() {
+                    self.transcript.line(&transcript);
+                }
+                self.stance = stance.or(self.stance.take());
+                return match yielded {
+                    Yield::Report(report) => Ok(report),
+                    Yield::Stopped => Err(stop.unwrap_or(Stop::Shutdown).into()),
+                    Yield::Failed(fault) => {
+                        Err(Fault { message: format!("on {worker}: {}", fault.message), ..fault }.into())
+                    }
+                };
+            }
+            Err(Miss::NeverStarted) => {
+                let fault =
+                    Fault::failed(format!("its worker {worker} does not answer")).fix("start that worker again");
+                self.gone = stop.is_none().then(|| fault.clone()).or(self.gone.take());
+                fault
+            }
+            Err(Miss::Lost(why)) => {
+                let booked = errand.filter(Errand::has_allowance).map(|_| ", and is booked at its allowance");
+                let fault = Fault::failed(format!("a step on {worker} was lost{}: {why}", booked.unwrap_or_default()));
+                // Whoever has stopped the run has waited long enough.
+                self.gone = self.gone.take().or(stop.map(|_| fault.clone()));
+                fault
+            }
+        };
+        self.note(&fault.message);
+        Err(stop.map_or(Leave::Failed(fault), Leave::Stopped))
+    }
+
+    pub async fn rise(&mut self) {
+        if let Ok(line) = self.line() {
+            line.rise().await;
+        }
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.transcript.note(text);
+    }
+
+    pub fn transcript_tail(&self, bytes: u64) -> String {
+        self.transcript.tail(bytes)
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.stance.as_ref().map_or(&self.site.dir, |stance| &stance.dir)
+    }
+
+    pub fn notes(&self) -> &Path {
+        self.stance.as_ref().map_or(Path::new(""), |stance| &stance.notes)
+    }
+
+    pub fn hold_turn(&mut self, turn: Option<Lock>) {
+        self.locks.truncate(1);
+        self.locks.extend(turn);
+    }
+
+    pub fn close(mut self, last_words: &str) -> Vec<Lock> {
+        self.note(last_words);
+        self.locks
+    }
+}

@@ -1,0 +1,312 @@
+//! Whether a well-formed routine can run here: its folder, its files, its agent and its times.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::model::agent::{Access, AgentChoice, Context};
+use crate::model::check::Check;
+use crate::model::config::Config;
+use crate::model::event;
+use crate::model::fan::Items;
+use crate::model::fault::{Flaw, Result};
+use crate::model::period::Period;
+use crate::model::routine::{Loop, Routine, Snapshot, Trigger, Work};
+use crate::rules::routine::env_file::looks_secret;
+use crate::rules::routine::{self, Parsed, Spans, encoding};
+use crate::rules::schedule::{Timetable, phases};
+use crate::rules::todo;
+use crate::system::git;
+use crate::system::github::api_url;
+use crate::system::load::{self, Surroundings, as_flaw, read_env};
+use crate::system::os::landlock;
+use crate::system::project;
+use crate::work::agent::choice;
+use crate::work::exec;
+
+/// How the routine is being offered, which decides how strict its times are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// `loopctl add` or `check`: a time that has passed is a slip.
+    Hand,
+    /// A routines folder: its times may have passed while the daemon was down.
+    Folder,
+    /// `loopctl run`: its times do not matter.
+    Foreground,
+}
+
+pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Timestamp) -> Result<Parsed> {
+    let mut parsed = routine::parse(snapshot)?;
+    let Parsed { routine, spans, warnings } = &mut parsed;
+    let mut test = || {
+        warnings.extend(at_odds(routine));
+        test_command(routine).map_err(|flaw| flaw.at(spans.of(&["until", "loop"])))?;
+        channels(routine, config).map_err(|flaw| flaw.at(spans.of(&["notify"])))?;
+        if routine.pool.is_some() {
+            pool(routine, spans, config)?;
+            // The rest is the worker's to find.
+            return times(routine, spans, source, config, now);
+        }
+        folder(routine, spans, source)?;
+        repository(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["worktree", "on", "loop"])))?;
+        loop_files(routine, warnings);
+        warnings.extend(routine.on.iter().filter_map(|it| folder_for_glob(routine, &it.source)));
+        // These take a while, and a folder's warnings have no reader.
+        if source != Source::Folder {
+            warnings.extend(git::lint(routine).into_iter().chain(idle_patterns(routine)));
+            warnings.extend(commands(routine).filter_map(|command| project::doubt_on(command, &routine.dir)).take(1));
+        }
+        work_file(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["prompt_file", "checklist"])))?;
+        own_env(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["env_file"])))?;
+        agents(routine, spans, source, config, warnings)?;
+        sandbox(routine, config, warnings).map_err(|flaw| flaw.at(spans.of(&["sandbox"])))?;
+        github(routine, config).map_err(|flaw| flaw.at(spans.of(&["on"])))?;
+        times(routine, spans, source, config, now)
+    };
+    test().map_err(|flaw| flaw.in_file(snapshot.origin().as_ref(), &snapshot.text))?;
+    Ok(parsed)
+}
+
+/// Those of its goals.
+fn commands(routine: &Routine) -> impl Iterator<Item = &str> {
+    let leaves = routine.goals().flat_map(Check::leaves);
+    leaves.filter_map(|leaf| if let Check::Shell { shell, .. } = leaf { Some(&**shell) } else { None })
+}
+
+fn test_command(routine: &Routine) -> Result<(), Flaw> {
+    let fix = format!("write the command that runs this project's tests in place of {}", project::TO_FILL_IN);
+    let is_open = commands(routine).any(|command| command == project::TO_FILL_IN);
+    if is_open { Err(Flaw::new("`until` has no test command yet", fix)) } else { Ok(()) }
+}
+
+fn pool(routine: &Routine, spans: &Spans, config: &Config) -> Result<(), Flaw> {
+    let flaw = match &config.temporal {
+        _ if !cfg!(feature = "temporal") => Flaw::without_temporal("`pool`"),
+        None => Flaw::no_temporal_server(),
+        Some(_) if routine.calls_model() && spans.of(&["dir", "repo"]).is_none() => Flaw::new(
+            "a routine with a `pool` must say where its agent works",
+            "add repo = \"URL\", or a `dir` that each worker has",
+        ),
+        Some(_) => return Ok(()),
+    };
+    Err(flaw.at(spans.of(&["pool"])))
+}
+
+fn folder(routine: &Routine, spans: &Spans, source: Source) -> Result<(), Flaw> {
+    if source == Source::Folder
+        && (routine.uses_agent() || routine.each.iter().any(|it| it.reduce.is_some()))
+        && spans.of(&["dir"]).is_none()
+    {
+        let flaw = Flaw::new(
+            "a routine in a routines folder must say where its agent works, or the agent could edit the routines",
+            "add a line such as dir = \"~/code/app\"",
+        );
+        return Err(flaw.at(spans.of(&["prompt", "prompt_file", "checklist", "each"])));
+    }
+    if !routine.dir.is_dir() {
+        let cause = format!("there is no folder {}", routine.dir.display());
+        return Err(Flaw::new(cause, "create it, or correct `dir`").at(spans.of(&["dir"])));
+    }
+    Ok(())
+}
+
+fn repository(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+    let Some(rules) = &routine.worktree else { return Ok(()) };
+    if !routine.dir.ancestors().any(|dir| dir.join(".git").exists()) {
+        let cause = format!("{} is not in a git repository", routine.dir.display());
+        let fix = "set `dir` to a checkout, or run `git init` there and commit; a worktree needs one";
+        return Err(Flaw::new(cause, fix));
+    }
+    let missing = rules.copy.iter().filter(|name| !routine.dir.join(name).exists());
+    warnings.extend(missing.map(|name| format!("`copy` names {name}, which is not there; a run fails without it")));
+    Ok(())
+}
+
+/// Only warnings, as a planner, a `setup` or another branch may provide them.
+fn loop_files(routine: &Routine, warnings: &mut Vec<String>) {
+    let looping = routine.looping.as_ref();
+    if looping.is_some_and(|looping| looping.plan.is_some()) {
+        return;
+    }
+    let read = |file: &str| load::prose(&routine.dir.join(file)).map_err(|fault| fault.message);
+    let specs = looping.map(Loop::specs).unwrap_or_default().into_iter().filter_map(|spec| read(&spec).err());
+    let items =
+        routine.each.as_ref().and_then(|each| if let Items::Tasks(file) = &each.items { Some(&**file) } else { None });
+    let tasks = routine.task_list().or(items).and_then(|file| {
+        read(file).and_then(|text| todo::progress(&text).map_err(|why| format!("{file}: {why}"))).err()
+    });
+    warnings.extend(specs.chain(tasks).map(|why| format!("a run would fail now: {why}")));
+}
+
+/// Keys that are each right, and defeat one another.
+fn at_odds(routine: &Routine) -> Vec<String> {
+    let is_idle = routine.metric().is_some() && routine.uses_agent() && routine.access == Access::Read;
+    let idle = is_idle.then(|| "with access = \"read\" an experiment can change nothing".to_owned());
+    let of_children = routine.each.iter().flat_map(|each| &each.budget).filter_map(|(key, amount)| {
+        let (child, all) = ((*amount)?, (*routine.budget.get(key)?)?);
+        (child.count() > all.count())
+            .then(|| format!("each child may spend {child}, and all of them together only {all}"))
+    });
+    idle.into_iter().chain(of_children).collect()
+}
+
+fn folder_for_glob(routine: &Routine, source: &event::Source) -> Option<String> {
+    let event::Source::File(event::FileWatch { pattern, .. }) = source else { return None };
+    (pattern.ends_with('/') || routine.dir.join(pattern).is_dir())
+        .then(|| format!("{pattern} is a folder, and only files are events; write {}/*", pattern.trim_end_matches('/')))
+}
+
+fn idle_patterns(routine: &Routine) -> Vec<String> {
+    let idle = routine.looping.iter().flat_map(|looping| exec::unmatched(&routine.dir, &looping.protect));
+    let hint = |pattern: &str| {
+        if pattern.starts_with("*.") { format!("; **/{pattern} looks in folders too") } else { String::new() }
+    };
+    idle.map(|pattern| format!("`protect` has {pattern}, which matches no file{}", hint(&pattern))).collect()
+}
+
+fn work_file(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+    let (Work::PromptFile(file) | Work::Checklist(file)) = &routine.work else { return Ok(()) };
+    if !encoding::is_unicode(&load::bytes(file).map_err(as_flaw)?) {
+        warnings.push(format!("{} is not UTF-8, and is read as Windows-1252; save it as UTF-8", file.display()));
+    }
+    Ok(())
+}
+
+/// The routine's own `env_file`.
+fn own_env(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+    let env = read_env(routine.env_file.as_deref())?;
+    let is_plain = |value: &str| {
+        let is_one_kind = value.bytes().all(|b| b.is_ascii_lowercase()) || value.bytes().all(|b| b.is_ascii_digit());
+        is_one_kind && (4..=11).contains(&value.len()) && !matches!(value, "true" | "false")
+    };
+    let names = env.iter().filter(|(name, value)| is_plain(value) && !looks_secret(name)).map(|(name, _)| name);
+    warnings.extend(names.map(|name| {
+        format!("the value of {name} is masked wherever it appears; if it is no secret, move it to `env`")
+    }));
+    Ok(())
+}
+
+fn agents(
+    routine: &Routine,
+    spans: &Spans,
+    source: Source,
+    config: &Config,
+    warnings: &mut Vec<String>,
+) -> Result<(), Flaw> {
+    let around = Surroundings::of(config, Some(routine));
+    let is_needed = routine.uses_agent() || routine.each.as_ref().is_some_and(|each| each.reduce.is_some());
+    let work =
+        is_needed.then_some((None, routine.context, &["agent", "prompt", "prompt_file", "checklist", "each"][..]));
+    let judges = routine.advisers().into_iter().map(|judge| (judge, Context::Fresh, &["until", "loop"][..]));
+    for (judge, context, keys) in work.into_iter().chain(judges) {
+        let at = |first: &[&str]| spans.of(first).filter(|_| judge.is_none()).or(spans.of(keys));
+        let profile = choice::profile(config, routine, judge).map_err(|flaw| flaw.at(at(&[])))?;
+        let is_named = judge.is_some() || routine.agent != AgentChoice::Default;
+        if !around.has(&profile) {
+            let flaw = choice::missing_program(&profile, is_named || config.default_agent.is_some());
+            if keys[0] != "agent" || !config.may_go_without_agent(routine) {
+                return Err(flaw.at(at(&[])));
+            }
+            warnings.push(format!("{}, so what is due goes to the inbox as it is", flaw.cause));
+            continue;
+        }
+        choice::fits(&profile, context).map_err(|flaw| flaw.at(at(&[])))?;
+        // The rest reads the agent's own files, and a folder may hold many thousands of routines.
+        if source == Source::Folder {
+            continue;
+        }
+        let route = choice::route(&around, &profile);
+        let is_chosen = is_named || routine.model.is_none();
+        let vendor = choice::right_vendor(&profile, &route, is_chosen).map_err(|flaw| flaw.at(at(&["model"])))?;
+        let price =
+            choice::model(&around, &profile).and_then(|model| choice::doubt_on_price(config, routine, &model, &route));
+        let tight = choice::too_tight(config, routine, &profile, &route);
+        let tools = match keys[0] {
+            "agent" => choice::doubts_on_tools(&around, &profile, routine.access, &work_text(routine)),
+            _ => choice::doubts_on_tools(&around, &profile, Access::Read, ""),
+        };
+        // Only a warning, as the daemon may have variables that this process lacks.
+        for warning in
+            [route.problem.map(|flaw| flaw.to_string()), vendor, price, tight].into_iter().flatten().chain(tools)
+        {
+            warnings.extend((!warnings.contains(&warning)).then_some(warning));
+        }
+    }
+    Ok(())
+}
+
+fn work_text(routine: &Routine) -> String {
+    match &routine.work {
+        Work::Prompt(text) => text.clone(),
+        Work::PromptFile(file) | Work::Checklist(file) => load::prose(file).unwrap_or_default(),
+        Work::Shell(_) => String::new(),
+    }
+}
+
+fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+    let Some(sandbox) = &routine.sandbox else { return Ok(()) };
+    if !landlock::is_available() {
+        let fix = "use Linux 6.2 or newer with `landlock` among its security modules, or remove `sandbox`";
+        return Err(Flaw::new("this kernel cannot enforce `sandbox`", fix));
+    }
+    let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    for open in sandbox.writable.iter().chain(routine.worktree.is_none().then_some(&routine.dir)).map(real) {
+        if let Some(own) =
+            config.own_folders.iter().map(real).find(|own| own.starts_with(&open) || open.starts_with(own))
+        {
+            let cause = format!(
+                "the sandbox would let a run write in {}, and so in loopd's own {}",
+                open.display(),
+                own.display()
+            );
+            return Err(Flaw::new(
+                cause,
+                "name a folder apart from that in `dir` and `writable`, or set worktree = true",
+            ));
+        }
+    }
+    let missing = sandbox.writable.iter().filter(|path| !path.exists());
+    warnings.extend(
+        missing
+            .map(|path| format!("`writable` names {}, which is not there, and a run cannot make it", path.display())),
+    );
+    Ok(())
+}
+
+fn github(routine: &Routine, config: &Config) -> Result<(), Flaw> {
+    routine.on.iter().try_for_each(|subscription| match &subscription.source {
+        event::Source::GithubPr(watch) => api_url(watch, &Surroundings::of(config, Some(routine))).map(drop),
+        _ => Ok(()),
+    })
+}
+
+fn channels(routine: &Routine, config: &Config) -> Result<(), Flaw> {
+    let Some(name) = routine.notify.to.iter().flatten().find(|name| !config.channels.contains_key(*name)) else {
+        return Ok(());
+    };
+    Err(config.unknown_channel(name))
+}
+
+fn times(routine: &Routine, spans: &Spans, source: Source, config: &Config, now: Timestamp) -> Result<(), Flaw> {
+    if source != Source::Hand {
+        return Ok(());
+    }
+    let mut standing = phases::fresh(routine, now, &config.timezone);
+    let refuse = |key, cause: &str, fix: &str| Err(Flaw::new(cause, fix).at(spans.of(&[key])));
+    if standing.expires_at.take().is_some_and(|end| end <= now) {
+        return refuse("expires", "`expires` has passed", "write a later moment, or a length of time such as \"7d\"");
+    }
+    let table = Timetable::new(routine, &standing, &config.timezone);
+    let Some(first) = table.due_after(None) else { return Ok(()) };
+    if matches!(routine.schedule.trigger, Trigger::At(_)) && first < Period::minutes(1).before(now) {
+        return refuse("at", "`at` has passed", "write a later moment, or one such as \"in 2h\"");
+    }
+    if table.starts(None).next().is_none() {
+        return refuse(
+            "active_hours",
+            "the schedule never fires within `active_hours`",
+            "widen the hours, or move the schedule",
+        );
+    }
+    Ok(())
+}

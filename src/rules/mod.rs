@@ -1,0 +1,12 @@
+//! Text or state in, a decision out. Nothing here reads a clock, a file or the network, or is async.
+
+pub mod alert;
+pub mod budget;
+pub mod checklist;
+pub mod mask;
+pub mod policy;
+pub mod routine;
+pub mod schedule;
+pub mod schema;
+pub mod todo;
+pub mod triage;

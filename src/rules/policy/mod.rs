@@ -1,0 +1,23 @@
+//! What a run does next, from what it has done so far.
+
+pub mod ack;
+mod agenda;
+pub mod experiment;
+mod fan;
+mod limits;
+mod next;
+mod progress;
+pub mod prompt;
+mod provider;
+mod pull_request;
+mod review;
+pub mod tags;
+#[cfg(test)]
+mod tests;
+
+pub use agenda::{Agenda, DueTask};
+pub use fan::Gathered;
+pub use limits::{keeps_conversation, running_out, symptom, time_left};
+pub use next::{Next, complete, next, stopped};
+pub use progress::{Bar, Gate, Guard, History, PassResult, Plan};
+pub use provider::wait_until;

@@ -1,0 +1,411 @@
+//! The one function that steers a run. After a pass the order is `protect`, `until`, review, approval, and only then the
+//! limits, so that success on the last pass is success.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use super::agenda::{Agenda, DueTask};
+use super::fan;
+use super::limits::{self, barred, limit};
+use super::progress::{Bar, Gate, Guard, History, Plan};
+use super::pull_request::after_push;
+use crate::model::check::{Check, Finding, Proof, Verdict};
+use crate::model::fan::{Each, Part};
+use crate::model::metric::Metric;
+use crate::model::pull::Duty;
+use crate::model::routine::{Loop, Routine};
+use crate::model::run::{Ending, Outcome, Skip};
+use crate::model::step::Stop;
+use crate::model::story::{Awaited, Request, Ruling};
+use crate::model::text::{counted, one_line};
+use crate::model::trouble::TroubleKind;
+
+/// So that an item which itself brings the daemon down is not started for ever.
+const MAX_TRIES: u32 = 10;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Next {
+    /// Find what is due in the checklist.
+    Survey,
+    Check(Gate, Check),
+    /// Get the pull request's branch.
+    Fetch,
+    /// Go into the worktree, and see whether the spec is there.
+    Settle,
+    /// Remember protected files as they are now.
+    Remember(Guard),
+    /// Compare them with that.
+    Protect,
+    Plan,
+    /// Measure the folder as it is at the start.
+    Baseline(Metric),
+    /// Measure what the last pass changed.
+    Experiment(Metric),
+    /// Make the folder hold the best so far.
+    Restore,
+    /// Find a fan-out's items.
+    List(Each),
+    /// Wait for its children, and read what they made.
+    Gather,
+    Pass,
+    Review,
+    /// Put the builder's question to the reviewer.
+    Answer,
+    Wait(Request),
+    /// Commit what is left, and push it to the pull request if that is allowed.
+    Push,
+    End(Box<Ending>),
+}
+
+/// `Break` is the answer; `Continue` leaves it to the next rule.
+type Rule<T = ()> = ControlFlow<Next, T>;
+
+pub fn next(routine: &Routine, history: &History) -> Next {
+    let rule = match (&routine.part, &routine.each) {
+        (Part::Parent(_), Some(each)) => as_parent(routine, each, history),
+        _ if history.started == 0 => before_work(routine, history),
+        _ => after_pass(routine, history),
+    };
+    match rule {
+        Continue(()) => Next::Pass,
+        Break(Next::End(ending)) => {
+            let ending = match history.duty.as_ref().filter(|_| ending.outcome.is_success()) {
+                Some(Duty { push: None, .. }) => return Next::Push,
+                Some(duty @ Duty { push: Some(push), .. }) => after_push(*ending, duty, push),
+                None => *ending,
+            };
+            Next::End(Box::new(complete(ending, history)))
+        }
+        Break(next) => next,
+    }
+}
+
+fn end<T>(ending: Ending) -> Rule<T> {
+    Break(Next::End(Box::new(ending)))
+}
+
+fn wait<T>(awaited: Awaited, text: String) -> Rule<T> {
+    Break(Next::Wait(Request { awaited, text }))
+}
+
+/// Adds what the run has gathered on its way.
+pub fn complete(mut ending: Ending, history: &History) -> Ending {
+    // An agent that could not look has not found that all is well.
+    if ending.outcome == Outcome::Quiet && history.denied.is_some() {
+        ending.outcome = Outcome::Ok;
+    }
+    let agenda = history.agenda.as_ref();
+    let troubles = agenda.iter().flat_map(|agenda| &agenda.tasks).filter_map(DueTask::trouble);
+    let troubles: Vec<_> = troubles.filter(|_| !ending.is_blameless).collect();
+    let worked_on = agenda.map_or(vec![None], Agenda::worked_on);
+    let found_nothing = ending.outcome == Outcome::Quiet || ending.skip == Some(Skip::Gate);
+    let gated_off = agenda.into_iter().flat_map(Agenda::gated_off);
+    Ending {
+        all_clear: gated_off.chain(worked_on.iter().filter(|_| found_nothing).cloned()).collect(),
+        worked_on,
+        reason: [&[ending.reason][..], &history.remarks, &history.cautions(), &troubles].concat().join("; "),
+        digests: history.digests.clone(),
+        needs_owner: history.needs_owner() && ending.outcome == Outcome::Failed,
+        // An outage ends by itself, and costs nothing meanwhile.
+        is_blameless: ending.is_blameless || history.trouble == Some(TroubleKind::Unreachable),
+        pace: history.pace,
+        looked_at: agenda.map(|agenda| agenda.at),
+        tasks: agenda.map(|agenda| agenda.ends(ending.outcome)).unwrap_or_default(),
+        findings: history.relayed.clone(),
+        duty: history.duty.clone(),
+        troubles,
+        ..ending
+    }
+}
+
+pub fn stopped(stop: Stop) -> Ending {
+    match stop {
+        Stop::Asked => Ending::new(Outcome::Cancelled, "it was stopped"),
+        Stop::Removed => Ending::new(Outcome::Cancelled, "its routine was removed"),
+        Stop::Brake => Ending::new(Outcome::Cancelled, "it was stopped by `pause --all`"),
+        Stop::Refresh => Ending::new(Outcome::Cancelled, "it was restarted on a fresh context"),
+        Stop::Shutdown => Ending::new(Outcome::Interrupted, "the daemon stopped during this run"),
+    }
+}
+
+fn as_parent(routine: &Routine, each: &Each, history: &History) -> Rule {
+    match history.items {
+        None => {
+            gates(routine, history)?;
+            return Break(Next::List(each.clone()));
+        }
+        Some(0) => return end(Ending::skipped(Skip::NothingDue, "it has no items, or none that is left to do")),
+        Some(_) => {}
+    }
+    let Some(gathered) = &history.gathered else { return Break(Next::Gather) };
+    let mut ending = gathered.ending();
+    if each.reduce.is_some() {
+        if let Some(question) = history.question.as_ref() {
+            return wait(Awaited::Reply, question.in_context());
+        }
+        let own = match limit(routine, history).filter(|_| !history.owes_pass && !is_to_be_redone(routine, history)) {
+            Some(own) => own,
+            None if let Some(bar) = &history.bar => barred(bar, history),
+            None => return settled(routine, history),
+        };
+        if !own.outcome.is_success() {
+            ending.reason += &format!("; `reduce` did not finish: {}", own.reason);
+        }
+        if !own.outcome.is_success() || ending.outcome == Outcome::Quiet {
+            ending.outcome = fan::worst([ending.outcome, own.outcome]);
+        }
+    }
+    end(match reached(Gate::Until, routine, history)? {
+        Some(crown) if ending.outcome.is_success() => {
+            Ending { reason: format!("{}; {}", ending.reason, crown.reason), ..crown }
+        }
+        crown => Ending { finishes_routine: crown.is_some_and(|it| it.finishes_routine), ..ending },
+    })
+}
+
+/// The one pass of a child or of `reduce`, which a restart has cut off. A loop simply goes on.
+fn is_to_be_redone(routine: &Routine, history: &History) -> bool {
+    let was_cut_off = history.last.as_ref().is_some_and(|last| last.outcome == Outcome::Interrupted);
+    routine.each.is_some() && routine.looping.is_none() && was_cut_off && history.started < MAX_TRIES
+}
+
+/// What decides whether there is work at all.
+fn gates(routine: &Routine, history: &History) -> Rule {
+    reached(Gate::Until, routine, history)?.map_or(Continue(()), end)?;
+    // A beat with nothing due needs no budget, so that is looked at first.
+    if routine.checklist().is_some() && !matches!(history.bar, Some(Bar::Broken(_))) {
+        history.agenda.as_ref().map_or(Break(Next::Survey), |agenda| agenda.nothing_due().map_or(Continue(()), end))?;
+    }
+    unbarred(history)?;
+    match (&routine.when, &history.when) {
+        (Some(check), None) => Break(Next::Check(Gate::When, check.clone())),
+        (_, Some(Finding { verdict: Verdict::No(_), summary, .. })) => {
+            end(Ending::skipped(Skip::Gate, format!("`when` does not hold: {summary}")))
+        }
+        (_, Some(finding @ Finding { verdict: Verdict::NoAnswer | Verdict::Broken, .. })) => broken("when", finding),
+        _ => Continue(()),
+    }?;
+    history.agenda.iter().try_for_each(task_gates)
+}
+
+fn before_work(routine: &Routine, history: &History) -> Rule {
+    gates(routine, history)?;
+    if history.duty.as_ref().is_some_and(|duty| duty.fetched.is_none()) {
+        return Break(Next::Fetch);
+    }
+    settled(routine, history)?;
+    // With a spec still to be written, nobody knows yet what the goal stands for.
+    // Nor does a goal that holds answer a reviewer's feedback.
+    let unless_done = || match history.plan == Plan::NotNeeded && history.duty.is_none() {
+        true => reached(Gate::Goal, routine, history)?.map_or_else(|| tried(routine, history), end),
+        false => Continue(()),
+    };
+    // A baseline comes first, or it would take in what the check leaves behind.
+    if routine.metric().is_none() {
+        unless_done()?;
+    }
+    let Some(looping) = &routine.looping else { return Continue(()) };
+    remembered(looping, history, Guard::Patterns)?;
+    planned(looping, history)?;
+    remembered(looping, history, Guard::Specs)?;
+    measured(routine, history)?.map_or_else(unless_done, end)
+}
+
+/// A command that cannot run must not be found out only when the night's work is done.
+fn tried(routine: &Routine, history: &History) -> Rule {
+    let commands = routine.goals().next().filter(|_| routine.looping.is_some()).and_then(Check::late_commands);
+    match (commands, &history.trial) {
+        (Some(commands), None) => Break(Next::Check(Gate::Trial, commands)),
+        (_, Some(finding @ Finding { verdict: Verdict::Broken, .. })) => broken("until", finding),
+        _ => Continue(()),
+    }
+}
+
+/// Gives the last pass of an experiment loop its verdict, and returns the ending that the target makes.
+fn measured(routine: &Routine, history: &History) -> Rule<Option<Ending>> {
+    let Some(metric) = routine.metric() else { return Continue(None) };
+    let Some(lab) = &history.lab else { return Break(Next::Baseline(metric.clone())) };
+    if lab.judged < history.started {
+        // One that was being measured has passed this, and the metric may since have written anything.
+        if lab.candidate.is_none() {
+            is_intact(history)?;
+        }
+        return Break(Next::Experiment(metric.clone()));
+    }
+    if lab.is_restored { Continue(lab.at_target(metric, history.started)) } else { Break(Next::Restore) }
+}
+
+fn unbarred(history: &History) -> Rule {
+    history.bar.as_ref().map_or(Continue(()), |bar| end(barred(bar, history)))
+}
+
+fn task_gates(agenda: &Agenda) -> Rule {
+    match agenda.next_gate() {
+        Some((index, check)) => Break(Next::Check(Gate::Task(index), check.clone())),
+        None => agenda.all_gated().map_or(Continue(()), end),
+    }
+}
+
+fn settled(routine: &Routine, history: &History) -> Rule {
+    let plans = routine.looping.as_ref().is_some_and(|looping| looping.plan.is_some());
+    if !history.is_settled && (routine.worktree.is_some() || plans) { Break(Next::Settle) } else { Continue(()) }
+}
+
+fn remembered(looping: &Loop, history: &History, guard: Guard) -> Rule {
+    if looping.guards_files() && history.guard < guard { Break(Next::Remember(guard)) } else { Continue(()) }
+}
+
+fn planned(looping: &Loop, history: &History) -> Rule {
+    let Some(planner) = &looping.plan else { return Continue(()) };
+    match (&history.plan, &history.question) {
+        (Plan::Drafting { .. }, Some(question)) => wait(Awaited::Reply, question.in_context()),
+        (Plan::Drafting { failures, why }, None) if *failures >= limits::FAILURES || history.needs_owner() => {
+            end(Ending::new(Outcome::Failed, format!("the planner wrote no {}: {why}", planner.spec)))
+        }
+        (Plan::Drafting { .. }, None) => limits::out_of_time(looping, history).map_or(Break(Next::Plan), end),
+        (Plan::Drafted(file), _) if planner.approve => wait(Awaited::Approval, format!("The spec is written: {file}")),
+        (Plan::NotNeeded | Plan::Drafted(_) | Plan::Approved, _) => Continue(()),
+    }
+}
+
+fn after_pass(routine: &Routine, history: &History) -> Rule {
+    settled(routine, history)?;
+    let at_target = measured(routine, history)?;
+    if history.owes_pass || is_to_be_redone(routine, history) {
+        return unbarred(history);
+    }
+    let is_intact = is_intact(history)?;
+    // A loop with no goal of its own works toward the routine's.
+    let gate = if routine.loop_goal().is_some() { Gate::Goal } else { Gate::Until };
+    let goal = routine.goals().next();
+    // No judge is paid to look at work that its own agent calls unfinished.
+    let may_try = is_intact && (history.question.is_none() || goal.is_some_and(Check::is_free));
+    let found = match at_target.filter(|_| is_intact) {
+        None if may_try => reached(gate, routine, history)?,
+        at_target => at_target,
+    };
+    let at_limit = || {
+        history.lab.as_ref()?.at_limit(&limit(routine, history)?).filter(|_| is_intact && history.question.is_none())
+    };
+    let found = found.or_else(at_limit);
+    let went_well = history.last.as_ref().is_some_and(|last| last.outcome.is_success()) && !history.reply.is_empty();
+    let confirms = routine.looping.as_ref().filter(|looping| looping.review.is_some() || looping.approve);
+
+    let ending = match (found, confirms) {
+        (Some(success), Some(looping)) if success.outcome.is_success() => {
+            match confirmed(looping, history, Some(success))? {
+                None if history.question.is_some() => answered(routine, history)?,
+                ending => ending,
+            }
+        }
+        (Some(ending), _) => Some(ending),
+        (None, _) if history.question.is_some() => answered(routine, history)?,
+        (None, Some(looping)) if goal.is_none() && looping.metric.is_none() && is_intact && went_well => {
+            confirmed(looping, history, None)?
+        }
+        (None, Some(looping)) if looping.is_supervised() && went_well && limit(routine, history).is_none() => {
+            reviewed(history)?.err()
+        }
+        (None, _) => None,
+    };
+    let Some(ending) = ending.or_else(|| limit(routine, history)) else { return Continue(()) };
+    // The routine's own goal can crown a run, and cannot overrule its guards.
+    if gate == Gate::Goal && is_intact && (ending.outcome.is_success() || confirms.is_none()) {
+        reached(Gate::Until, routine, history)?.map_or(Continue(()), end)?;
+    }
+    end(ending)
+}
+
+fn is_intact(history: &History) -> Rule<bool> {
+    match &history.protect {
+        _ if history.guard == Guard::Nothing => Continue(true),
+        None => Break(Next::Protect),
+        Some(finding @ Finding { verdict: Verdict::Broken, .. }) => broken("protect", finding),
+        Some(finding) => Continue(matches!(finding.verdict, Verdict::Yes(_))),
+    }
+}
+
+/// Whether the reviewer says yes. The error is the end of a run that it finds impossible.
+fn reviewed(history: &History) -> Rule<Result<bool, Ending>> {
+    let Some(review) = &history.review else { return Break(Next::Review) };
+    Continue(match review.verdict {
+        Some(Ruling::Impossible) => Err(Ending::new(Outcome::Exhausted, review.headline())),
+        verdict => Ok(verdict == Some(Ruling::Yes)),
+    })
+}
+
+/// Takes work that the checks accept past the reviewer and the owner.
+fn confirmed(looping: &Loop, history: &History, checked: Option<Ending>) -> Rule<Option<Ending>> {
+    let mut ending = checked.unwrap_or_else(|| {
+        Ending::new(Outcome::Reviewed, format!("it is done after {}", counted(history.started, "pass", "passes")))
+    });
+    if looping.review.is_some() {
+        match reviewed(history)? {
+            Ok(true) => ending.reason.extend(history.review.iter().map(|review| format!("; {}", review.headline()))),
+            refused => return Continue(refused.err()),
+        }
+        if ending.outcome == Outcome::Claimed {
+            ending.outcome = Outcome::Reviewed;
+        }
+    }
+    match (looping.approve, history.is_approved) {
+        (true, false) => {
+            let said = one_line(&super::tags::without_tags(&history.reply), 1000);
+            wait(Awaited::Approval, format!("{}\n\n{said}", ending.reason).trim_end().to_owned())
+        }
+        (true, true) => {
+            Continue(Some(Ending { reason: format!("{}; its owner approved it", ending.reason), ..ending }))
+        }
+        (false, _) => Continue(Some(ending)),
+    }
+}
+
+/// A person's answer always buys another pass. The reviewer's does not, so it is asked only while the limits allow one.
+fn answered(routine: &Routine, history: &History) -> Rule<Option<Ending>> {
+    let answers = routine.looping.as_ref().and_then(|it| it.review.as_ref()).is_some_and(|reviewer| reviewer.answers);
+    match &history.question {
+        Some(question) if !answers || question.is_passed_on => wait(Awaited::Reply, question.in_context()),
+        _ => limit(routine, history).map_or(Break(Next::Answer), |ending| Continue(Some(ending))),
+    }
+}
+
+/// The ending that a goal gives when it holds, or never can. A goal that times out is a "no": a hang may be what the work is to fix.
+fn reached(gate: Gate, routine: &Routine, history: &History) -> Rule<Option<Ending>> {
+    let (check, finding) = if gate == Gate::Goal {
+        (routine.loop_goal(), &history.goal)
+    } else {
+        (routine.until.as_ref(), &history.until)
+    };
+    let Some(check) = check.filter(|check| history.last.is_some() || history.items.is_some() || check.can_go_first())
+    else {
+        return Continue(None);
+    };
+    let Some(finding) = finding else { return Break(Next::Check(gate, check.clone())) };
+    let ending = match finding.verdict {
+        Verdict::Broken => return broken("until", finding),
+        Verdict::No(_) if finding.is_impossible => {
+            return Continue(Some(Ending::new(Outcome::Exhausted, &finding.summary)));
+        }
+        Verdict::No(_) | Verdict::NoAnswer => return Continue(None),
+        Verdict::Yes(_) if history.started == 0 && history.items.is_none() => {
+            Ending::skipped(Skip::Done, format!("`until` already holds: {}", finding.summary))
+        }
+        Verdict::Yes(proof) => Ending::new(
+            match proof {
+                Proof::Verified => Outcome::Verified,
+                Proof::Reviewed => Outcome::Reviewed,
+                Proof::Claimed => Outcome::Claimed,
+            },
+            match history.items {
+                Some(_) => format!("`until` holds: {}", finding.summary),
+                None => {
+                    format!("`until` holds after {}: {}", counted(history.started, "pass", "passes"), finding.summary)
+                }
+            },
+        ),
+    };
+    Continue(Some(Ending { finishes_routine: gate == Gate::Until, ..ending }))
+}
+
+fn broken<T>(key: &str, finding: &Finding) -> Rule<T> {
+    end(Ending::new(Outcome::Failed, format!("`{key}` could not be evaluated: {}", finding.summary)))
+}

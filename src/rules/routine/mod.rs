@@ -1,0 +1,28 @@
+//! Text in, a valid definition or a diagnostic out: routines, `/loop` lines, `config.toml` and env files.
+
+mod agent;
+pub mod block;
+mod budget;
+pub mod cadence;
+mod check;
+pub mod config;
+mod definition;
+mod each;
+pub mod encoding;
+pub mod env_file;
+pub mod line;
+mod looping;
+mod notify;
+mod on;
+mod paths;
+mod pool;
+mod sandbox;
+mod schedule;
+mod table;
+#[cfg(test)]
+pub mod tests;
+
+#[cfg(feature = "temporal")]
+pub use definition::parse_in;
+pub use definition::{Parsed, parse};
+pub use table::Spans;

@@ -1,0 +1,16 @@
+//! A routine's `sandbox`.
+
+use super::looping::switch;
+use super::paths::Paths;
+use super::table::{Keys, Value};
+use crate::model::fault::Flaw;
+use crate::model::routine::Sandbox;
+
+pub fn sandbox(value: Value<'_>, paths: Paths<'_>) -> Result<Option<Sandbox>, Flaw> {
+    if !value.is_table() {
+        return Ok(switch(value, "{ writable = [\"~/.cargo\"] }")?.then(Sandbox::default));
+    }
+    let table = value.table(&Keys { known: &["writable"], misplaced: &[] })?;
+    let writable = table.read("writable", |value| value.items().into_iter().map(|item| paths.path(item)).collect())?;
+    Ok(Some(Sandbox { writable: writable.unwrap_or_default() }))
+}

@@ -1,0 +1,8 @@
+//! Reading the user's files.
+
+mod files;
+pub mod glob;
+mod surroundings;
+
+pub use files::{as_flaw, bytes, checklist, config, env_file, prose, prose_up_to, routine_files, snapshot};
+pub use surroundings::{Surroundings, read_env};

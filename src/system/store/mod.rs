@@ -1,0 +1,38 @@
+//! All the SQL. One thread of each process writes; readers open connections of their own.
+
+mod access;
+mod crash;
+mod events;
+mod history;
+mod inbox;
+mod items;
+mod ledger;
+mod loops;
+mod open;
+mod outbox;
+mod providers;
+#[cfg(feature = "temporal")]
+mod remote_steps;
+mod reservations;
+mod routines;
+mod runs;
+mod sources;
+mod sql;
+mod tasks;
+mod upkeep;
+mod warnings;
+mod writer;
+
+pub use ledger::{Grouping, Payer, UsageRow};
+#[cfg(test)]
+pub use open::in_memory;
+pub use open::read;
+pub use outbox::{Backlog, Parcel};
+pub use providers::conversation_key;
+pub use routines::Record;
+pub use runs::{Closed, NewRun, OpenRun};
+pub use sources::SourceRow;
+pub use sql::Db;
+pub use upkeep::back_up;
+pub use warnings::Once;
+pub use writer::{Flush, Store};

@@ -1,0 +1,156 @@
+//! Routines, their revisions, and the baselines of their `changed` checks.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+
+use super::sql::{Db, Millis, Read, instant, maybe_instant};
+use crate::model::check::Digests;
+use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::id::{Revision, RoutineName};
+use crate::model::routine::Snapshot;
+use crate::model::schedule_state::{Origin, Phase, Standing};
+use crate::model::text::nearest;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub name: RoutineName,
+    pub revision: Revision,
+    pub origin: Origin,
+    pub standing: Standing,
+}
+
+impl Db<'_> {
+    /// Finds a removed routine too.
+    pub fn record(self, name: &RoutineName) -> Result<Option<Record>> {
+        self.first("SELECT * FROM routines WHERE name = ?", [name], record)
+    }
+
+    /// The routine that a user means by `name`.
+    pub fn named(self, name: &RoutineName) -> Result<Record> {
+        if let Some(record) = self.record(name)?.filter(|record| record.standing.phase != Phase::Removed) {
+            return Ok(record);
+        }
+        let fix = match nearest(name.as_str(), self.records()?.iter().map(|record| record.name.as_str())) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "`loopctl status` lists the routines".to_owned(),
+        };
+        Err(Fault::new(FaultKind::NotFound, format!("there is no routine named `{name}`")).fix(fix))
+    }
+
+    /// All but the removed, by name.
+    pub fn records(self) -> Result<Vec<Record>> {
+        self.all("SELECT * FROM routines WHERE phase <> ? ORDER BY name", [Phase::Removed], record)
+    }
+
+    pub fn routine_count(self) -> Result<usize> {
+        Ok(self.value("SELECT count(*) FROM routines WHERE phase <> ?", [Phase::Removed])?.unwrap_or(0))
+    }
+
+    pub fn save_record(self, record: &Record) -> Result<()> {
+        let Record { name, revision, origin, standing } = record;
+        let Standing { phase, reason, anchor, cursor, expires_at, runs, failures, backoff_until } = standing;
+        let [cursor, expires_at, backoff_until] = [cursor, expires_at, backoff_until].map(|at| at.map(Millis));
+        self.change(
+            "REPLACE INTO routines \
+             (name, revision, origin, phase, reason, anchor, cursor, expires_at, runs, failures, backoff_until) \
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                name,
+                revision,
+                origin,
+                phase,
+                reason,
+                Millis(*anchor),
+                cursor,
+                expires_at,
+                runs,
+                failures,
+                backoff_until
+            ],
+        )?;
+        Ok(())
+    }
+
+    pub fn is_braked(self) -> Result<bool> {
+        Ok(self.first("SELECT 1 FROM brake", [], |_| Ok(()))?.is_some())
+    }
+
+    /// `None` releases it.
+    pub fn set_brake(self, since: Option<Timestamp>) -> Result<()> {
+        self.change("DELETE FROM brake", [])?;
+        self.change("INSERT INTO brake (since) SELECT ?1 WHERE ?1 IS NOT NULL", [since.map(Millis)]).map(drop)
+    }
+
+    pub fn snapshot(self, name: &RoutineName, revision: Revision) -> Result<Snapshot> {
+        let found =
+            self.first("SELECT * FROM revisions WHERE routine = ? AND number = ?", params![name, revision], |row| {
+                Ok(Snapshot {
+                    file: row.get::<_, String>("file")?.into(),
+                    format: row.get("format")?,
+                    text: row.get("text")?,
+                    name: row.get::<_, bool>("renamed")?.then(|| name.clone()),
+                    path: row.get("path")?,
+                    user_home: row.get::<_, Option<String>>("user_home")?.map(PathBuf::from),
+                })
+            })?;
+        found.ok_or_else(|| Fault::failed(format!("the database has no revision {revision} of `{name}`")))
+    }
+
+    /// Stores a snapshot, unless it is the same as the routine's newest.
+    pub fn save_snapshot(self, name: &RoutineName, snapshot: &Snapshot, now: Timestamp) -> Result<Revision> {
+        let newest: Option<Revision> = self.value("SELECT max(number) FROM revisions WHERE routine = ?", [name])?;
+        if let Some(newest) = newest
+            && self.snapshot(name, newest)? == *snapshot
+        {
+            return Ok(newest);
+        }
+        let revision = Revision(newest.map_or(1, |newest| newest.0 + 1));
+        let Snapshot { file, format, text, name: renamed, path, user_home } = snapshot;
+        let (file, user_home) = (file.to_string_lossy(), user_home.as_ref().map(|home| home.to_string_lossy()));
+        self.change(
+            "INSERT INTO revisions (routine, number, accepted_at, file, format, text, renamed, path, user_home) \
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![name, revision, Millis(now), file, format, text, renamed.is_some(), path, user_home],
+        )?;
+        Ok(revision)
+    }
+
+    pub fn baseline(self, name: &RoutineName) -> Result<Digests> {
+        let rows = self.all("SELECT command, digest FROM baselines WHERE routine = ?", [name], |row| row.try_into())?;
+        Ok(rows.into_iter().collect::<Digests>())
+    }
+
+    pub fn save_baseline(self, name: &RoutineName, digests: &Digests) -> Result<()> {
+        digests.iter().try_for_each(|(command, digest)| {
+            self.change(
+                "REPLACE INTO baselines (routine, command, digest) VALUES (?, ?, ?)",
+                params![name, command, digest],
+            )
+            .map(drop)
+        })
+    }
+
+    pub fn forget_baseline(self, name: &RoutineName) -> Result<()> {
+        self.change("DELETE FROM baselines WHERE routine = ?", [name]).map(drop)
+    }
+}
+
+fn record(row: &Row<'_>) -> Read<Record> {
+    Ok(Record {
+        name: row.get("name")?,
+        revision: row.get("revision")?,
+        origin: row.get("origin")?,
+        standing: Standing {
+            phase: row.get("phase")?,
+            reason: row.get("reason")?,
+            anchor: instant(row, "anchor")?,
+            cursor: maybe_instant(row, "cursor")?,
+            expires_at: maybe_instant(row, "expires_at")?,
+            runs: row.get("runs")?,
+            failures: row.get("failures")?,
+            backoff_until: maybe_instant(row, "backoff_until")?,
+        },
+    })
+}

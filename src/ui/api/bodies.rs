@@ -1,0 +1,77 @@
+//! What requests carry, and the replies that are the API's own.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::daemon::engine::command::Receipt;
+use crate::daemon::report::Explanation;
+use crate::model::fault::Fault;
+use crate::model::notice::ItemId;
+use crate::model::routine::Snapshot;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AddRequest {
+    pub routines: Vec<Snapshot>,
+    #[serde(default)]
+    pub replace: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AddReply {
+    #[serde(flatten)]
+    pub receipt: Receipt,
+    /// In the order of `routines`.
+    pub understood: Vec<Explanation>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadRequest {
+    /// Null is every item.
+    pub ids: Option<Vec<ItemId>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TestRequest {
+    /// None is every channel.
+    #[serde(default)]
+    pub channels: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TextRequest {
+    pub text: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ErrorReply {
+    pub error: Fault,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LineRequest {
+    /// As `loopctl loop` takes it, flags and all.
+    pub line: String,
+    /// Where it works, unless the line has `--dir`: a path from `/` or `~`.
+    pub dir: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Links {
+    /// Signs a browser in, for ten minutes.
+    pub url: String,
+    /// The same, but only once.
+    pub single_use_url: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct NewToken {
+    pub token: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Revoked {
+    pub revoked: usize,
+}

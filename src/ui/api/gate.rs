@@ -1,0 +1,219 @@
+//! Who gets in on the TCP port: tokens, signing in, and the checks that keep other sites' pages out.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use axum::Json;
+use axum::extract::{RawQuery, Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use url::{Host, Url};
+use uuid::Uuid;
+
+use super::handlers::Reply;
+use super::hooks::Refusal;
+use super::{Api, Links, NewToken, Revoked, port};
+use crate::model::access::{Token, TokenKind};
+use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::text::quoted;
+use crate::system::os::clock;
+use crate::ui::web;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+impl Api {
+    async fn mint(&self, kind: TokenKind) -> Result<Token> {
+        let token = Token(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()));
+        self.store.write(move |db| db.save_token(&token, kind, clock::now()).map(|()| token)).await
+    }
+
+    /// A browser sends a host's cookies to all its ports, so each home's has a name of its own.
+    fn cookie_name(&self) -> String {
+        format!("loopd_{}", self.places.tag())
+    }
+
+    fn cookie(&self, headers: &HeaderMap, value: &str, seconds: u64) -> String {
+        let secure = if text(headers, "x-forwarded-proto") == Some("https") { "; Secure" } else { "" };
+        format!("{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", self.cookie_name())
+    }
+
+    fn session(&self, headers: &HeaderMap) -> Option<Token> {
+        let (name, all) = (self.cookie_name(), headers.get_all(header::COOKIE));
+        let mut pairs = all.iter().filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(';'));
+        pairs.find_map(|pair| Some(Token(pair.trim().strip_prefix(&name)?.strip_prefix('=')?.to_owned())))
+    }
+
+    async fn is_admitted(&self, headers: &HeaderMap) -> Result<bool> {
+        let bearer = text(headers, "authorization").and_then(|it| it.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let Some(token) = bearer.map(|(_, token)| Token(token.trim().to_owned())).or_else(|| self.session(headers))
+        else {
+            return Ok(false);
+        };
+        let kind = self.store.read(move |db| db.token_kind(&token, clock::now())).await?;
+        Ok(kind.is_some_and(|kind| kind != TokenKind::Ticket))
+    }
+
+    fn refuse_strangers(&self, headers: &HeaderMap) -> Result<()> {
+        let is_open = self.port.get().is_some_and(|address| !address.ip().is_loopback());
+        is_ours(headers, is_open, &self.engine.health.borrow().config.hosts)
+    }
+}
+
+/// Another site can point its own name at this port, but not an address. `is_open` is a port that is not on loopback.
+fn is_ours(headers: &HeaderMap, is_open: bool, hosts: &[String]) -> Result<()> {
+    let is_listed = |url: &Url| url.host_str().is_some_and(|host| hosts.iter().any(|listed| listed == host));
+    let is_known = |url: &Url| match url.host() {
+        _ if is_listed(url) => true,
+        Some(Host::Ipv4(address)) => is_open || address.is_loopback(),
+        Some(Host::Ipv6(address)) => is_open || address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    };
+    let host = text(headers, "host").unwrap_or_default();
+    let Some(own) = Url::parse(&format!("http://{host}")).ok().filter(is_known) else {
+        let fault = Fault::new(FaultKind::Refused, format!("loopd is not known as {}", quoted(host)));
+        return Err(fault.fix("if that name is yours, add it to hosts = […] in config.toml, and run `loopctl reload`"));
+    };
+    // A proxy may keep the name and drop the port, or put the daemon's own address in its place.
+    let is_same = |origin: Url| {
+        (origin.host(), origin.port()) == (own.host(), own.port())
+            || (is_listed(&origin) && (origin.host() != own.host() || own.port().is_none()))
+    };
+    let is_foreign = match text(headers, "origin") {
+        Some(origin) => !Url::parse(origin).is_ok_and(is_same),
+        None => false,
+    };
+    // A link from elsewhere may be followed. Nothing else from there is answered.
+    let is_elsewhere = matches!(text(headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
+    if is_foreign || (is_elsewhere && text(headers, "sec-fetch-mode") != Some("navigate")) {
+        return Err(Fault::new(FaultKind::Refused, "this request comes from another site's page"));
+    }
+    Ok(())
+}
+
+fn closed(headers: &HeaderMap) -> Response {
+    if text(headers, "accept").is_some_and(|accept| accept.contains("text/html")) {
+        return web::sign_in();
+    }
+    let fault = Fault::new(FaultKind::Refused, "this needs a valid token");
+    Refusal(
+        StatusCode::UNAUTHORIZED,
+        fault.fix("send one from `loopctl token` as a bearer, or sign in with `loopctl ui`"),
+    )
+    .into_response()
+}
+
+pub async fn admit(State(api): State<Api>, request: Request, next: Next) -> Result<Response> {
+    if !api.is_admitted(request.headers()).await? {
+        return Ok(closed(request.headers()));
+    }
+    api.refuse_strangers(request.headers())?;
+    Ok(next.run(request).await)
+}
+
+pub async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Trades a link's token for a cookie, and takes it out of the address bar.
+pub async fn sign_in(State(api): State<Api>, headers: HeaderMap, RawQuery(query): RawQuery) -> Result<Response> {
+    api.refuse_strangers(&headers)?;
+    let offered =
+        url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).find(|(key, _)| key == "token");
+    let token = Token(offered.map(|(_, token)| token.trim().to_owned()).unwrap_or_default());
+    let looked_up = token.clone();
+    let is_good = match api.store.read(move |db| db.token_kind(&looked_up, clock::now())).await? {
+        Some(TokenKind::Ticket) => api.store.write(move |db| db.revoke_tokens(Some(&token))).await? == 1,
+        kind => kind == Some(TokenKind::Link),
+    };
+    if !is_good {
+        let is_in = api.is_admitted(&headers).await?;
+        return Ok(if is_in { Redirect::to("/").into_response() } else { closed(&headers) });
+    }
+    let cookie =
+        api.cookie(&headers, &api.mint(TokenKind::Session).await?.0, TokenKind::SESSION.as_duration().as_secs());
+    Ok(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response())
+}
+
+pub async fn sign_out(State(api): State<Api>, headers: HeaderMap) -> Result<Response> {
+    if let Some(token) = api.session(&headers) {
+        api.store.write(move |db| db.revoke_tokens(Some(&token))).await?;
+    }
+    Ok(([(header::SET_COOKIE, api.cookie(&headers, "", 0))], Redirect::to("/")).into_response())
+}
+
+/// With no `--listen`, the first call opens a port on loopback.
+pub async fn links(State(api): State<Api>) -> Reply<Links> {
+    let open = async || {
+        let (listener, address) = port::bind("0").await?;
+        tokio::spawn(port::serve(listener, api.clone()));
+        Ok::<_, Fault>(address)
+    };
+    let address = *api.port.get_or_try_init(open).await?;
+    let ip = match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    let link = |token: Token| format!("http://{}/login?token={}", SocketAddr::new(ip, address.port()), token.0);
+    Ok(Json(Links {
+        url: link(api.mint(TokenKind::Link).await?),
+        single_use_url: link(api.mint(TokenKind::Ticket).await?),
+    }))
+}
+
+pub async fn new_token(State(api): State<Api>) -> Reply<NewToken> {
+    api.mint(TokenKind::Script).await.map(|token| Json(NewToken { token: token.0 }))
+}
+
+pub async fn revoke(State(api): State<Api>) -> Reply<Revoked> {
+    api.store.write(|db| db.revoke_tokens(None)).await.map(|revoked| Json(Revoked { revoked }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_own_names_and_pages_get_in() {
+        let admits = |is_open, lines: &str| {
+            let pairs = lines.split(", ").filter_map(|line| line.split_once(' '));
+            let headers = pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+            is_ours(&headers, is_open, &["box.example".to_owned()]).is_ok()
+        };
+        for ours in [
+            "host LOCALHOST:9000",
+            "host [::1]:80, origin http://[::1]",
+            "host box.example, origin https://box.example:8443",
+            "host 127.0.0.1:80, origin https://box.example",
+            "host 127.0.0.1, sec-fetch-site cross-site, sec-fetch-mode navigate",
+        ] {
+            assert!(admits(false, ours), "{ours}");
+        }
+        for foreign in [
+            "",
+            "host localhost.evil.example",
+            "host 127.0.0.1:9000, origin http://127.0.0.1:3000",
+            "host box.example:9000, origin http://box.example:3000",
+            "host 127.0.0.1, origin null",
+            "host 127.0.0.1, sec-fetch-site same-site, sec-fetch-mode no-cors",
+        ] {
+            assert!(!admits(true, foreign), "{foreign}");
+        }
+        assert_eq!([false, true].map(|is_open| admits(is_open, "host 192.168.1.5:8080")), [false, true]);
+    }
+}

@@ -1,0 +1,52 @@
+//! `loopctl add`
+
+use std::path::PathBuf;
+
+use reqwest::Method;
+
+use super::{Cli, all_or_faults, check, control};
+use crate::daemon::engine::command::Change;
+use crate::daemon::validate::{Source, validate};
+use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::id::RoutineName;
+use crate::model::routine::Snapshot;
+use crate::rules::routine;
+use crate::system::load;
+use crate::system::os::clock;
+use crate::ui::api::{AddReply, AddRequest};
+
+impl Cli {
+    pub(super) async fn add(&self, files: &[PathBuf], name: Option<RoutineName>, replace: bool) -> Result<()> {
+        if name.is_some() && files.len() > 1 {
+            return Err(Fault::bad_input("--name fits one file only").fix("add the files one at a time"));
+        }
+        let routines = all_or_faults(files, |file| {
+            let snapshot = load::snapshot(file, name.clone())?;
+            routine::parse(&snapshot).map(|_| snapshot)
+        })?;
+        self.submit(routines, replace).await
+    }
+
+    pub(super) async fn submit(&self, routines: Vec<Snapshot>, replace: bool) -> Result<()> {
+        let request = AddRequest { routines, replace };
+        let reply: AddReply = match self.client.change(Method::POST, "routines", &request).await {
+            // What is wrong with a routine is the more useful news.
+            Err(down) if down.kind == FaultKind::DaemonDown => {
+                let config = load::config(&self.places)?;
+                all_or_faults(&request.routines, |snapshot| validate(snapshot, Source::Hand, &config, clock::now()))?;
+                return Err(down);
+            }
+            reply => reply?,
+        };
+        self.print(&reply, |reply| {
+            let told = reply.receipt.routines.iter().zip(&reply.understood).map(|(changed, understood)| {
+                // An edit keeps its anchor, so only a new routine starts at the times that `check` would give.
+                let is_new = matches!(changed.change, Change::Added | Change::Restarted);
+                let next = if is_new { understood.next.clone() } else { changed.next_at.into_iter().collect() };
+                format!("{}\n{}", control::headline(changed), check::facts(understood, &next))
+            });
+            told.collect::<Vec<_>>().join("\n\n")
+        });
+        Ok(())
+    }
+}

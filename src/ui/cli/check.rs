@@ -1,0 +1,227 @@
+//! `loopctl check`
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::style::{self, BOLD, DIM, GOOD, WARY, paint, plain};
+use super::{Cli, all_or_faults};
+use crate::daemon::report::{AgentExplanation, EachExplanation, Explanation, TriggerMeaning, WorstDay, explain};
+use crate::daemon::validate::{Source, validate};
+use crate::model::agent::{AgentChoice, Context};
+use crate::model::event::Pacing;
+use crate::model::fan::Items;
+use crate::model::fault::Result;
+use crate::model::limit::{Unit, Window};
+use crate::model::metric::{Goal, Margin, Metric, Score};
+use crate::model::routine::{Planner, Reviewer, Sandbox};
+use crate::model::text::{counted, quoted};
+use crate::model::worktree::WorktreeRules;
+use crate::system::load;
+use crate::system::os::clock;
+use crate::work::agent::models;
+
+impl Cli {
+    pub(super) fn check(&self, files: &[PathBuf]) -> Result<()> {
+        let (config, now) = (load::config(&self.places)?, clock::now());
+        let understood = all_or_faults(files, |file| {
+            Ok(explain(
+                &validate(&load::snapshot(file, None)?, Source::Hand, &config, now)?,
+                &config,
+                &self.places,
+                now,
+            ))
+        })?;
+        let text = |it: &Explanation| {
+            format!("{} is {}\n{}", paint(BOLD, &it.name), paint(GOOD, "valid"), facts(it, &it.next))
+        };
+        match &understood[..] {
+            [one] => self.print(one, text),
+            _ => self.print(&understood, |all| all.iter().map(text).collect::<Vec<_>>().join("\n\n")),
+        }
+        Ok(())
+    }
+}
+
+pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
+    let now = clock::now();
+    let zone = it.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(TimeZone::system);
+    let times = next
+        .iter()
+        .map(|at| format!("{} {}", style::local(*at, &zone), paint(DIM, format!("({})", style::relative(*at, now)))));
+    let lines = |lines: Vec<String>| (!lines.is_empty()).then(|| lines.join("\n"));
+    let noted = |text: String, note: Option<&String>| {
+        plain(text) + &note.map(|note| paint(DIM, format!(" ({note})"))).unwrap_or_default()
+    };
+    let empty = if it.empty == Some(true) { ", which is empty: no model is called until it holds work" } else { "" };
+    let passes = it
+        .max_passes
+        .map_or("any number of passes".to_owned(), |max| format!("up to {}", counted(max, "pass", "passes")));
+    let time = it.max_time.map(|time| format!(", for {time} at most")).unwrap_or_default();
+    let goal = it.loop_until.as_ref().map(|goal| format!(", until {goal}")).unwrap_or_default();
+    let agent = it.agent.as_ref();
+    let is_uncapped = !it.budget.is_empty() && it.budget.iter().all(|limit| limit.window != Window::Run);
+    let uncapped = is_uncapped.then(|| paint(DIM, "with no limit on a run, one run may use it all"));
+    let who = |agent: &AgentExplanation| {
+        let program = Some(&agent.program).filter(|program| **program != agent.name);
+        listed([Some(&agent.name), program, agent.base_url.as_ref()].map(Option::<&String>::cloned))
+    };
+    let pays = |it: &AgentExplanation| if it.can_call { plain(&it.pays_note) } else { paint(WARY, &it.pays_note) };
+    let in_dollars = it.budget.iter().any(|limit| limit.unit == Unit::Usd);
+    let open_price =
+        in_dollars.then(|| "not known until it runs; a model with none counts at a high estimate".to_owned());
+    let nobody = it.budget.is_empty().then(|| "none: no model is called".to_owned());
+    let facts = style::facts([
+        ("about", it.description.as_ref().map(plain)),
+        ("work", Some(plain(format!("{}{empty}", it.work)))),
+        (
+            "pool",
+            it.pool.as_ref().map(|pool| {
+                format!("{pool}; its worker has the folder, the agent and the key, unchecked here, and its own `~`")
+            }),
+        ),
+        ("in", Some(plain(it.repo.as_ref().map_or(it.dir.display().to_string(), |repo| format!("a clone of {repo}"))))),
+        ("schedule", Some(plain(&it.schedule))),
+        ("on", lines(it.on.iter().map(trigger).collect())),
+        ("next", lines(times.collect())),
+        ("only if", it.when.as_ref().map(plain)),
+        ("worktree", it.worktree.as_ref().map(|rules| worktree(rules, it))),
+        ("plan", it.plan.as_ref().map(planner)),
+        ("loop", it.loops.then(|| plain(format!("{passes}{time}{goal}")))),
+        (
+            "stalls",
+            it.stall_after.map(|idle| format!("after {} with no change", counted(idle, "pass", "passes in a row"))),
+        ),
+        ("metric", it.metric.as_ref().map(metric)),
+        ("each", it.each.as_ref().map(each)),
+        ("sandbox", it.sandbox.as_ref().map(sandbox)),
+        ("protect", (!it.protect.is_empty()).then(|| plain(it.protect.join(", ")))),
+        ("review", it.review.as_ref().map(reviewer)),
+        ("approve", it.approve.then(|| "you have the last word".to_owned())),
+        ("finishes", it.until.as_ref().filter(|_| it.finishes).map(|until| plain(format!("when {until}")))),
+        ("agent", agent.map(who).or(nobody)),
+        ("model", agent.and_then(model)),
+        ("pays", agent.map(pays)),
+        ("notifies", (!it.channels.is_empty()).then(|| plain(it.channels.join(", ")))),
+        ("access", agent.map(|agent| noted(agent.access.to_string(), agent.access_note.as_ref()))),
+        (
+            "allow",
+            agent.filter(|it| !it.allow.is_empty()).map(|it| listed(it.allow.iter().map(|it| Some(it.to_string())))),
+        ),
+        ("context", agent.filter(|agent| agent.context != Context::Fresh).map(|agent| agent.context.to_string())),
+        (
+            "meter",
+            agent.map(|it| {
+                noted(format!("{}, as {}", it.metering.meter, it.metering.why), Some(&style::METERS.to_owned()))
+            }),
+        ),
+        ("price", agent.and_then(|agent| price(agent).or(open_price))),
+        ("budget", lines(it.budget.iter().map(plain).chain(uncapped).collect())),
+        ("worst day", it.worst_day.as_ref().map(worst_day)),
+        ("warning", lines(it.warnings.iter().map(|warning| paint(WARY, warning)).collect())),
+    ]);
+    facts + &super::outline::text(it, now)
+}
+
+fn trigger(it: &TriggerMeaning) -> String {
+    let Pacing { min_gap, max_per_hour, batch, retries } = it.pacing;
+    let pacing = listed([
+        Some(format!("runs {min_gap} apart or more")),
+        max_per_hour.map(|most| format!("{most} an hour at most")),
+        Some(format!("{} each at most", counted(batch, "event", "events"))),
+        Some(counted(retries, "retry", "retries")),
+    ]);
+    format!("{}\n  {}", plain(format!("{}: {}", it.source, it.text)), paint(DIM, pacing))
+}
+
+fn model(agent: &AgentExplanation) -> Option<String> {
+    let name = agent.resolved_model.as_ref().or(agent.model.as_ref())?;
+    let whence = match agent.model_source {
+        Some(models::Source::Default) => Some("the agent's default".to_owned()),
+        Some(models::Source::Settings) => Some("from the agent's own settings".to_owned()),
+        _ => agent.model.as_ref().filter(|written| *written != name).map(|written| format!("for {}", quoted(written))),
+    };
+    let note = agent.model_note.iter().flat_map(|note| note.lines()).map(|line| format!("\n{}", paint(WARY, line)));
+    Some(listed([Some(name.clone()), whence]) + &note.collect::<String>())
+}
+
+fn price(agent: &AgentExplanation) -> Option<String> {
+    let estimate = if agent.price_estimated { "a high estimate, " } else { "" };
+    let unit = paint(DIM, format!("({estimate}for a million tokens)"));
+    agent.price.map(|rates| format!("{} in, {} out {unit}", rates.input, rates.output))
+}
+
+fn worst_day(worst: &WorstDay) -> String {
+    let most = [worst.tokens.map(|tokens| format!("{tokens} tokens")), worst.usd.map(|usd| format!("{usd} at most"))];
+    format!("{}; {} binds first", most.into_iter().flatten().collect::<Vec<_>>().join(", "), worst.bound_by)
+}
+
+fn listed(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    plain(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+fn worktree(rules: &WorktreeRules, it: &Explanation) -> String {
+    let for_pulls = it.on.iter().any(|on| on.source.parts().0 == "github_pr");
+    let usual = if it.repo.is_some() { "the default branch of `repo`" } else { "the last commit of `dir`" };
+    let base = if for_pulls { Some("the pull request's head") } else { rules.base.as_deref() };
+    listed([
+        Some(format!("a branch for each run, from {}", base.unwrap_or(usual))),
+        (!rules.copy.is_empty()).then(|| format!("with a copy of {}", rules.copy.join(" and "))),
+        rules.setup.as_ref().map(|setup| format!("after {}", quoted(setup))),
+    ])
+}
+
+fn metric(it: &Metric) -> String {
+    let cases = if it.cases.is_empty() { String::new() } else { format!(" for {}", it.cases.join(" and ")) };
+    listed([
+        Some(format!("{}; {} is better", quoted(&it.shell), if it.goal == Goal::Min { "lower" } else { "higher" })),
+        (it.repeat > 1).then(|| format!("the median of {}", it.repeat)),
+        (it.min_gain != Margin::Absolute(Score::ZERO)).then(|| format!("a gain is {} or more", it.min_gain)),
+        it.target.map(|target| format!("the target is {target}")),
+        it.guard.as_ref().map(|guard| format!("guarded by {}{cases}", quoted(guard))),
+    ])
+}
+
+fn each(it: &EachExplanation) -> String {
+    let items = match &it.items {
+        Items::Listed(items) => format!("each of {}", counted(items.len() as u64, "item", "items")),
+        Items::Shell(script) => format!("each line of {}", quoted(script)),
+        Items::Tasks(file) => format!("each open task in {file}"),
+    };
+    listed([
+        Some(format!("a run for {items}, {} at once", it.parallel)),
+        it.reduce.as_ref().map(|it| format!("then {}", quoted(it))),
+    ])
+}
+
+fn sandbox(it: &Sandbox) -> String {
+    let usual = "it can write only its folder, its git data, its notes, a temporary folder and the agent's state";
+    listed(
+        [Some(usual.to_owned())]
+            .into_iter()
+            .chain(it.writable.iter().map(|path| Some(format!("and {}", path.display())))),
+    )
+}
+
+fn adviser(agent: Option<&AgentChoice>) -> String {
+    match agent {
+        Some(AgentChoice::Named(name)) => name.clone(),
+        Some(AgentChoice::Inline(profile)) => profile.program.clone(),
+        None | Some(AgentChoice::Default) => "the same agent".to_owned(),
+    }
+}
+
+fn planner(it: &Planner) -> String {
+    let writes = format!("{} writes {} if it is missing", adviser(it.agent.as_ref()), it.spec);
+    listed([Some(writes), it.approve.then(|| "for your approval".to_owned())])
+}
+
+fn reviewer(it: &Reviewer) -> String {
+    listed([
+        Some(format!("by {}, against {}", adviser(it.agent.as_ref()), it.spec.as_deref().unwrap_or("the prompt"))),
+        it.fork.then(|| "reading the conversation".to_owned()),
+        it.answers.then(|| "answering questions".to_owned()),
+        (it.fork && it.answers).then(|| "after every pass".to_owned()),
+    ])
+}

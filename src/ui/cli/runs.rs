@@ -1,0 +1,56 @@
+//! `loopctl runs` and `show`
+
+use jiff::Timestamp;
+
+use super::Cli;
+use super::style::{self, BOLD, DIM, paint, plain};
+use crate::daemon::report::words::took;
+use crate::model::fault::Result;
+use crate::model::id::{RoutineName, RunId};
+use crate::model::run::Run;
+use crate::model::text::one_line;
+use crate::model::tokens::Tokens;
+use crate::system::os::clock;
+
+impl Cli {
+    pub(super) async fn runs(&self, name: Option<RoutineName>, count: u32) -> Result<()> {
+        let query = [("routine", name.as_ref().map(RoutineName::to_string)), ("n", Some(count.to_string()))];
+        let runs = self.client.read("runs", &query, |reports| reports.runs(name.as_ref(), count)).await?;
+        self.print(&runs, |runs| if runs.is_empty() { "No runs yet.".to_owned() } else { list(runs, clock::now()) });
+        Ok(())
+    }
+
+    pub(super) async fn show(&self, id: RunId) -> Result<()> {
+        self.print(&self.client.run(id).await?, |detail| super::story::story(detail, clock::now()));
+        Ok(())
+    }
+}
+
+fn list(runs: &[Run], now: Timestamp) -> String {
+    let rows = runs.iter().map(|run| {
+        let or_nothing = |text: Option<String>| text.unwrap_or_else(|| paint(DIM, "-"));
+        vec![
+            run.id.to_string(),
+            paint(BOLD, &run.routine),
+            style::verdict(run),
+            style::relative(run.last_due_at, now),
+            or_nothing(took(run, now)),
+            or_nothing((run.passes > 0).then(|| run.passes.to_string())),
+            or_nothing((run.usage.tokens > Tokens(0)).then(|| style::tokens(&run.usage))),
+            or_nothing(style::dollars(&run.usage)),
+        ]
+    });
+    let table =
+        style::table(&["RUN", "ROUTINE", "OUTCOME", "DUE", "TOOK", "PASSES", "TOKENS", "COST"], &[0, 4, 5, 6, 7], rows);
+    let remark =
+        |run: &Run| run.item.iter().map(|item| format!("{}: ", one_line(item, 30))).collect::<String>() + run.gist();
+    let remarks: Vec<_> = runs.iter().map(remark).collect();
+    style::with_remarks(&table, remarks.iter().map(String::as_str))
+}
+
+/// One line on how a run stands.
+pub fn summary(run: &Run) -> String {
+    let spent = if run.usage.tokens > Tokens(0) { format!(", {}", style::spent(&run.usage)) } else { String::new() };
+    let reason = run.reason.as_ref().map(|reason| format!(": {}", plain(reason))).unwrap_or_default();
+    format!("run {} of {}: {}{spent}{reason}", run.id, paint(BOLD, &run.routine), style::verdict(run))
+}

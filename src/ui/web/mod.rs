@@ -1,0 +1,49 @@
+//! The dashboard. Its pages only read: every button calls the `/v1` API, as a script would.
+
+mod charts;
+mod fleet;
+mod inbox;
+mod render;
+mod run;
+mod spend;
+mod texts;
+mod views;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use serde_json::json;
+
+use crate::model::fault::{Fault, FaultKind};
+use crate::ui::api::Api;
+
+const STYLE: &str = include_str!("assets/app.css");
+
+pub fn router() -> Router<Api> {
+    let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
+    Router::new()
+        .route("/", get(fleet::fleet))
+        .route("/routines/{name}", get(fleet::routine))
+        .route("/preview", post(fleet::preview))
+        .route("/runs/{id}", get(run::run))
+        .route("/runs/{id}/transcript", get(run::transcript))
+        .route("/inbox", get(inbox::inbox))
+        .route("/spend", get(spend::spend))
+        .route("/app.css", asset("text/css; charset=utf-8", STYLE))
+        .route("/app.js", asset("text/javascript; charset=utf-8", include_str!("assets/app.js")))
+        .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+}
+
+pub fn not_found() -> Response {
+    render::error(&Fault::new(FaultKind::NotFound, "there is no such page"))
+}
+
+/// The style sheet is behind the gate like all else, so this page carries its own.
+pub fn sign_in() -> Response {
+    let nonce = uuid::Uuid::new_v4().simple().to_string();
+    let policy = format!("default-src 'none'; style-src 'nonce-{nonce}'; base-uri 'none'; frame-ancestors 'none'");
+    let headers = [(header::CONTENT_SECURITY_POLICY, policy), (header::WWW_AUTHENTICATE, "Bearer".to_owned())];
+    let page = render::html("sign_in.html", &json!({ "nonce": nonce, "style": STYLE }));
+    (StatusCode::UNAUTHORIZED, headers, page).into_response()
+}

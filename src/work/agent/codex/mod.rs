@@ -1,0 +1,91 @@
+//! Codex, through `codex exec --json`.
+
+mod rollout;
+mod settings;
+mod stream;
+
+use toml::{Table, Value};
+
+pub(super) use self::settings::{DEFAULT_MODEL, Settings};
+pub(super) use self::stream::Stream;
+use super::allow::{Common, lacking, spelled};
+use super::{Decoder, Invocation, Setting};
+use crate::model::agent::{Access, Meter};
+use crate::model::step::AgentTask;
+use crate::model::tool::ToolName;
+
+pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+    let profile = &task.profile;
+    let mut it = Invocation::of(profile, &task.prompt);
+    it.add(&["exec", "--json", "--skip-git-repo-check", "-c", "approval_policy=never"]);
+    it.add(&["-c", "check_for_update_on_startup=false"]);
+    // Its own sandbox cannot be set up inside loopd's, which then enforces the level.
+    match if setting.is_confined { Access::Full } else { task.access } {
+        Access::Read => it.add(&["--sandbox", "read-only"]),
+        Access::Edit => {
+            it.add(&["--sandbox", "workspace-write", "-c", "sandbox_workspace_write.network_access=true"]);
+            it.add(&["--add-dir", &setting.notes_folder()]);
+            // Its sandbox makes these read-only unless they are named, and then nothing can be committed.
+            crate::system::git::data_folders(setting.dir)
+                .iter()
+                .for_each(|folder| it.add(&["--add-dir", &folder.display().to_string()]));
+        }
+        Access::Full => it.add(&["--sandbox", "danger-full-access"]),
+    }
+    let servers = Settings::read(setting.variables).mcp_servers(setting.dir);
+    allow(&mut it, &profile.allow, &servers);
+    if let Some(model) = &profile.model {
+        it.add(&[&format!("--model={model}")]);
+    }
+    if let Some(key) = setting.key {
+        it.set("CODEX_API_KEY", key);
+    }
+    if let Some(url) = setting.url {
+        // Codex ignores OPENAI_BASE_URL. It also sleeps through any Retry-After, unless the proxy is there to stop it.
+        let has_auth = setting.key.is_some() || profile.send_login;
+        let stream_retries = if setting.route.metering.meter == Meter::Proxy { 3 } else { 0 };
+        let provider = format!(
+            "model_providers.loopd={{name=\"loopd\",base_url={},wire_api=\"responses\",requires_openai_auth={has_auth},\
+             request_max_retries=3,stream_max_retries={stream_retries},supports_standalone_web_search=true}}",
+            Value::from(url),
+        );
+        it.add(&["-c", "model_provider=loopd", "-c", &provider]);
+    }
+    it.args.extend(profile.args.iter().cloned());
+    task.resume.iter().for_each(|session| it.add(&["resume", session.as_str()]));
+    it.add(&["-"]);
+    let sessions = setting.variables.folder("CODEX_HOME", ".codex").join("sessions");
+    (
+        it,
+        Box::new(
+            Stream::new(sessions, task.resume.as_ref(), profile.model.as_deref())
+                .lacking(lacking(&profile.allow, &servers)),
+        ),
+    )
+}
+
+/// A setting for a server that it does not have would keep it from starting.
+fn allow(it: &mut Invocation, entries: &[ToolName], known: &[String]) {
+    let mut servers = serde_json::json!({});
+    for entry in entries {
+        match entry {
+            ToolName::Mcp { server, tool } if let Some(name) = spelled(server, known) => {
+                // Else it would go on without a server that does not start, and say nothing.
+                servers[name]["required"] = true.into();
+                match tool {
+                    Some(tool) => servers[name]["tools"][tool]["approval_mode"] = "approve".into(),
+                    None => servers[name]["default_tools_approval_mode"] = "approve".into(),
+                }
+            }
+            ToolName::Own(name) if matches!(Common::of(name), Some(Common::Search | Common::Fetch)) => {
+                it.add(&["-c", "web_search=live"]);
+            }
+            _ => {}
+        }
+    }
+    if let Some(servers) = Table::try_from(servers).ok().filter(|servers| !servers.is_empty()) {
+        it.add(&["-c", &format!("mcp_servers={}", Value::from(servers))]);
+    }
+    // By default its first call goes out without the tools of a server that takes a second to start.
+    it.add(&["-c", "mcp_optional_startup_grace_ms=10000"]);
+}

@@ -1,0 +1,223 @@
+//! A file or a folder for each kind of agent: its command line, and its output as common events.
+
+pub mod allow;
+pub mod built_in;
+mod calls;
+mod caveats;
+pub mod choice;
+mod claude;
+mod codex;
+mod command;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
+mod gemini;
+mod logs;
+pub mod models;
+mod opencode;
+pub mod own;
+pub mod route;
+#[cfg(test)]
+mod route_tests;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use self::allow::Denial;
+pub use self::caveats::access_caveat;
+use self::route::{Route, Variables};
+use crate::model::agent::{AgentKind, Profile, SessionId};
+use crate::model::lines::Lines;
+use crate::model::step::AgentTask;
+use crate::model::tokens::Call;
+use crate::model::trouble::Trouble;
+
+/// The id of a call that was guessed from the length of the text.
+pub const ESTIMATE: &str = "estimate";
+const MAX_DENIALS: usize = 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    /// Part of the reply, for an agent whose output is its reply.
+    Reply(Vec<u8>),
+    /// A line for the transcript alone.
+    Log(String),
+    Usage(Call),
+}
+
+/// What an agent's whole output amounts to.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// The final message, for an agent that marks one.
+    pub reply: Option<String>,
+    /// A failure that the agent reported, whatever its exit code.
+    pub error: Option<String>,
+    /// The class of that failure, if it was the provider's.
+    pub trouble: Option<Trouble>,
+    pub denied: Vec<Denial>,
+    pub session: Option<SessionId>,
+}
+
+impl Summary {
+    fn deny(&mut self, denial: Denial) {
+        if self.denied.len() < MAX_DENIALS && !self.denied.contains(&denial) {
+            self.denied.push(denial);
+        }
+    }
+}
+
+pub trait Decoder: Send + Sync {
+    fn feed(&mut self, output: &[u8], events: &mut Vec<Event>);
+
+    /// Looks for usage that the agent records somewhere other than its output.
+    fn poll(&mut self, _events: &mut Vec<Event>) {}
+
+    fn finish(&mut self, exit_code: Option<i32>, events: &mut Vec<Event>) -> Summary;
+
+    /// A tool is running, so silence is not idleness.
+    fn is_using_tool(&self) -> bool {
+        false
+    }
+
+    /// A model call has begun, and its last count has not come.
+    fn is_mid_call(&self) -> bool {
+        false
+    }
+}
+
+/// Calls `each` with every line that `output` completes. One that it cannot read goes to the transcript as it is.
+fn read_lines(
+    lines: &mut Lines,
+    output: &[u8],
+    events: &mut Vec<Event>,
+    mut each: impl FnMut(&[u8], &mut Vec<Event>) -> serde_json::Result<()>,
+) {
+    lines.feed(output, |line| match line {
+        Some([]) => {}
+        Some(line) if each(line, events).is_ok() => {}
+        Some(line) => events.push(Event::Log(String::from_utf8_lossy(line).into_owned())),
+        None => events.push(Event::Log("[loopd] an event over 2 MiB is left out".to_owned())),
+    });
+}
+
+/// A tool call in a line: its command, file or address if it has one, else all its input.
+pub fn describe_call(name: &str, input: &Value) -> String {
+    let keys = ["command", "file_path", "filePath", "pattern", "url", "path"];
+    let subject = keys.into_iter().find_map(|key| input[key].as_str()).or(input.as_str());
+    format!("{name}({})", subject.map_or_else(|| input.to_string(), str::to_owned))
+}
+
+/// A field that should be text, and is empty if it is not.
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+/// What an agent needs to know of the place where it runs.
+pub struct Setting<'a> {
+    pub dir: &'a Path,
+    pub notes: &'a Path,
+    /// For files that go with this one start.
+    pub scratch: &'a Path,
+    /// Where a built-in agent keeps the routine's conversation.
+    pub conversation: &'a Path,
+    pub variables: Variables<'a>,
+    pub route: &'a Route,
+    /// It runs in loopd's sandbox.
+    pub is_confined: bool,
+    /// Where it sends its calls, unless that is left to it: the proxy, or its provider.
+    pub url: Option<&'a str>,
+    /// What it sends as its key, unless it has a login: the proxy's token, or the key itself.
+    pub key: Option<&'a str>,
+}
+
+impl Setting<'_> {
+    fn notes_folder(&self) -> String {
+        self.notes.parent().unwrap_or(self.notes).display().to_string()
+    }
+
+    /// Those of `defaults` that the owner has not set.
+    fn unless_set(&self, defaults: &[(&str, &str)]) -> Vec<(String, Option<String>)> {
+        let unset = defaults.iter().filter(|(name, _)| self.variables.get(name).is_none());
+        unset.map(|(name, value)| ((*name).to_owned(), Some((*value).to_owned()))).collect()
+    }
+}
+
+/// A command line in the making.
+#[derive(Default)]
+pub struct Invocation {
+    pub args: Vec<String>,
+    /// `None` removes a variable.
+    pub env: Vec<(String, Option<String>)>,
+    pub input: Option<String>,
+    /// To be written before it starts.
+    pub files: Vec<(PathBuf, String)>,
+}
+
+impl Invocation {
+    /// For a program that reads its prompt on standard input.
+    fn of(profile: &Profile, prompt: &str) -> Self {
+        Self { args: profile.leading_args.clone(), input: Some(prompt.to_owned()), ..Self::default() }
+    }
+
+    fn add(&mut self, words: &[&str]) {
+        self.args.extend(words.iter().map(|word| (*word).to_owned()));
+    }
+
+    fn set(&mut self, name: &str, value: &str) {
+        self.env.push((name.to_owned(), Some(value.to_owned())));
+    }
+
+    /// Returns its path.
+    fn file(&mut self, path: PathBuf, content: String) -> String {
+        let shown = path.display().to_string();
+        self.files.push((path, content));
+        shown
+    }
+}
+
+/// Where an agent keeps its login, its conversations and its caches.
+pub fn own_state(kind: AgentKind, setting: &Setting<'_>) -> Vec<PathBuf> {
+    let folder = |variable, in_home| setting.variables.folder(variable, in_home);
+    let xdg = [
+        ("XDG_DATA_HOME", ".local/share"),
+        ("XDG_STATE_HOME", ".local/state"),
+        ("XDG_CACHE_HOME", ".cache"),
+        ("XDG_CONFIG_HOME", ".config"),
+    ];
+    match kind {
+        AgentKind::Claude => vec![
+            folder("CLAUDE_CONFIG_DIR", ".claude"),
+            folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
+            folder("XDG_CACHE_HOME", ".cache").join("claude-cli-nodejs"),
+        ],
+        AgentKind::Codex => vec![folder("CODEX_HOME", ".codex")],
+        AgentKind::Gemini => vec![folder("GEMINI_CLI_HOME", "").join(".gemini")],
+        AgentKind::Opencode => xdg.map(|(variable, in_home)| folder(variable, in_home).join("opencode")).into(),
+        AgentKind::Anthropic | AgentKind::Openai => {
+            setting.conversation.parent().map(Path::to_owned).into_iter().collect()
+        }
+        AgentKind::Command => Vec::new(),
+    }
+}
+
+/// The name and the value of each header that the agent's owner has it send.
+pub fn own_headers(kind: AgentKind, variables: Variables<'_>) -> Vec<(String, String)> {
+    if kind == AgentKind::Claude { claude::Settings::read(variables).headers() } else { Vec::new() }
+}
+
+pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+    match task.profile.kind {
+        AgentKind::Claude => claude::invocation(task, setting),
+        AgentKind::Codex => codex::invocation(task, setting),
+        AgentKind::Gemini => gemini::invocation(task, setting),
+        AgentKind::Opencode => opencode::invocation(task, setting),
+        AgentKind::Anthropic | AgentKind::Openai => built_in::invocation(task, setting),
+        AgentKind::Command => command::invocation(task, setting),
+    }
+}

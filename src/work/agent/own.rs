@@ -1,0 +1,101 @@
+//! An agent as its owner has set it up, in its own files and variables.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::route::Variables;
+use super::{claude, codex, gemini, opencode};
+use crate::model::agent::{AgentKind, Payment, Profile};
+
+/// Claude Code keeps the history of every project in the file that lists its servers.
+const MAX_SETTINGS: usize = 32 << 20;
+
+#[derive(Clone)]
+pub struct Key {
+    /// The variable, or its name in the file.
+    pub name: String,
+    pub file: Option<PathBuf>,
+    pub value: String,
+}
+
+impl Key {
+    /// The first of these variables that is set.
+    pub fn in_variables(names: &[&str], variables: Variables<'_>) -> Option<Self> {
+        names.iter().find_map(|name| Some(Self { name: (*name).to_owned(), file: None, value: variables.get(name)? }))
+    }
+
+    pub fn in_file(name: &str, file: &Path, value: Option<&str>) -> Option<Self> {
+        let value = value.map(str::trim).filter(|value| !value.is_empty())?.to_owned();
+        Some(Self { name: name.to_owned(), file: Some(file.to_owned()), value })
+    }
+
+    /// Where it is, in words.
+    pub fn place(&self) -> String {
+        self.file.as_ref().map_or(self.name.clone(), |file| format!("{} of {}", self.name, file.display()))
+    }
+}
+
+/// Where an agent would send its calls if loopd left it alone.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub enum Address {
+    #[default]
+    Vendor,
+    Custom(String),
+    /// The switch that sends it to a cloud's own API.
+    Cloud(&'static str),
+    /// Its settings hold more than an address, which the proxy could not stand in for.
+    Unknown,
+}
+
+#[derive(Clone, Default)]
+pub struct Own {
+    pub address: Address,
+    pub key: Option<Key>,
+    /// What it pays with when loopd has no key for it.
+    pub login: Option<Payment>,
+}
+
+impl Own {
+    pub fn of(profile: &Profile, variables: Variables<'_>) -> Self {
+        let plain = |url, key| Self {
+            address: variables.get(url).map_or(Address::Vendor, Address::Custom),
+            key: Key::in_variables(&[key], variables),
+            login: None,
+        };
+        match profile.kind {
+            AgentKind::Claude => claude::Settings::read(variables).own(profile),
+            AgentKind::Codex => codex::Settings::read(variables).own(profile),
+            AgentKind::Gemini => gemini::Settings::read(variables).own(),
+            AgentKind::Opencode => opencode::own(profile, variables),
+            AgentKind::Anthropic => plain("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+            AgentKind::Openai => plain("OPENAI_BASE_URL", "OPENAI_API_KEY"),
+            AgentKind::Command => Self::default(),
+        }
+    }
+}
+
+/// Null for a file that cannot be read, as the agent then does without it too.
+pub fn json(file: &Path) -> Value {
+    let text = crate::system::load::prose_up_to(file, MAX_SETTINGS).unwrap_or_default();
+    let bare = std::io::read_to_string(json_comments::StripComments::new(text.as_bytes())).unwrap_or_default();
+    bare.parse().unwrap_or_default()
+}
+
+pub fn is_on(switch: Option<String>) -> bool {
+    switch.is_some_and(|value| !matches!(&*value.to_lowercase(), "" | "0" | "false"))
+}
+
+pub fn keys_of(object: &Value) -> impl Iterator<Item = String> {
+    object.as_object().into_iter().flatten().map(|(key, _)| key.clone())
+}
+
+/// The MCP servers that an agent has in `dir`, as far as loopd reads its settings.
+pub fn mcp_servers(kind: AgentKind, variables: Variables<'_>, dir: &Path) -> Vec<String> {
+    match kind {
+        AgentKind::Claude => claude::Settings::read(variables).mcp_servers(dir),
+        AgentKind::Codex => codex::Settings::read(variables).mcp_servers(dir),
+        AgentKind::Gemini => gemini::Settings::read(variables).mcp_servers(dir),
+        _ => Vec::new(),
+    }
+}

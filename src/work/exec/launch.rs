@@ -1,0 +1,129 @@
+//! Making an agent ready to start: its route, its proxy, its variables and its files.
+
+use super::Bench;
+use super::process::MAX_ARGUMENT;
+use crate::model::agent::{Access, AgentKind, Chosen, Meter, Profile, Wanted};
+use crate::model::fault::{Fault, Result};
+use crate::model::step::{AgentTask, Role};
+use crate::rules::routine::env_file::looks_secret;
+use crate::system::load::Surroundings;
+use crate::system::os::keeper::Launch;
+use crate::system::os::places::private_dir;
+use crate::system::os::processes::THIS_BINARY;
+use crate::work::agent::route::{Route, Variables};
+use crate::work::agent::{self, Decoder, Setting, built_in, choice};
+use crate::work::meter::{Proxy, Upstream};
+
+pub struct Plan {
+    pub launch: Launch,
+    pub decoder: Box<dyn Decoder>,
+    pub proxy: Option<Proxy>,
+    /// The address that its calls end up at, if that is known.
+    pub provider: Option<String>,
+}
+
+impl Bench {
+    pub(super) fn profile(&self, wanted: &Wanted) -> Result<Profile> {
+        Ok(choice::choose(&self.config, wanted, || Surroundings::at(&self.config, &self.site))?)
+    }
+
+    pub(super) fn choose(&self, wanted: &Wanted) -> Result<Chosen> {
+        let profile = self.profile(wanted)?;
+        let Route { account, metering, .. } = self.route(&profile);
+        Ok(Chosen { account, metering, identity: profile.identity() })
+    }
+
+    pub(super) fn route(&self, profile: &Profile) -> Route {
+        Route::of(profile, Variables(&|name| self.environment.get(name, &profile.env)))
+    }
+
+    pub(super) async fn plan(&mut self, task: &AgentTask, role: Role, pass: u32) -> Result<Plan> {
+        let (profile, kind) = (&task.profile, task.profile.kind);
+        let route = self.route(profile);
+        if let Some(problem) = &route.problem {
+            return Err(Fault::failed(&problem.cause).fix(&problem.fix));
+        }
+        let real_key = route.key.as_ref().map(|key| key.value.clone());
+        let headers = agent::own_headers(kind, Variables(&|name| self.environment.get(name, &profile.env)));
+        let own_headers = headers.iter().map(|(name, _)| name.clone()).collect();
+        let proxy = match route.url.clone().filter(|_| route.metering.meter == Meter::Proxy) {
+            Some(url) => Some(Proxy::open(Upstream { url, key: real_key.clone(), own_headers }).await?),
+            None => None,
+        };
+        let (url, key) = match &proxy {
+            None => (route.url.clone().filter(|_| profile.base_url.is_some()), real_key.clone()),
+            // It sends its own login.
+            Some(proxy) if kind == AgentKind::Claude && real_key.is_none() => (Some(proxy.url_with_token()), None),
+            Some(proxy) if kind == AgentKind::Command => (Some(proxy.url_with_token()), Some(proxy.token().to_owned())),
+            Some(proxy) => (Some(proxy.url()), Some(proxy.token().to_owned())),
+        };
+        let token = proxy.as_ref().map(|proxy| proxy.token().to_owned());
+        let is_secret =
+            |(name, _): &(String, _)| name.contains("auth") || looks_secret(&name.replace('-', "_").to_uppercase());
+        let in_headers =
+            headers.into_iter().filter(is_secret).filter_map(|(_, it)| Some(it.rsplit(' ').next()?.to_owned()));
+        self.environment.learn_from(&profile.env, real_key.iter().cloned().chain(token).chain(in_headers))?;
+        let stands_in = self.must_confine(task, role, pass).await?;
+
+        let variables = Variables(&|name| self.environment.get(name, &profile.env));
+        let setting = Setting {
+            dir: &self.site.dir,
+            notes: &self.notes,
+            scratch: &self.folder,
+            conversation: &self.conversation,
+            variables,
+            route: &route,
+            is_confined: self.site.sandbox.is_some() || stands_in,
+            url: url.as_deref(),
+            key: key.as_deref(),
+        };
+        let (invocation, decoder) = agent::invocation(task, &setting);
+        if invocation.args.iter().any(|arg| arg.len() > MAX_ARGUMENT) {
+            return Err(
+                Fault::failed("the prompt is over 128 KiB, the most that fits in an argument").fix("use {prompt_file}")
+            );
+        }
+        invocation.files.iter().try_for_each(|(file, content)| self.save(file, content))?;
+
+        let mut env = self.environment.changes(role, pass, &profile.env);
+        env.extend(self.environment.for_agents(&profile.env));
+        if proxy.is_some() || kind.is_built_in() {
+            let copies = real_key.iter().flat_map(|key| self.environment.variables_holding(key, &profile.env));
+            env.extend(route.key_variables().map(str::to_owned).chain(copies).map(|name| (name, None)));
+        }
+        env.extend(proxy.iter().flat_map(|_| straight_to_loopback(variables)).chain(invocation.env));
+        let (program, name) = match kind.is_built_in() {
+            true => (THIS_BINARY.to_owned(), Some(built_in::NAME.to_owned())),
+            false => (profile.program.clone(), None),
+        };
+        let own = if setting.is_confined { agent::own_state(kind, &setting) } else { Vec::new() };
+        // It could not make them itself.
+        own.iter().filter(|path| !path.ends_with(".claude.json")).for_each(|folder| _ = private_dir(folder));
+        let edits = task.access != Access::Read;
+        let writable =
+            if stands_in { Some(self.as_codex_would(edits, own, &mut env)?) } else { self.writable(edits, own) };
+        let launch = Launch {
+            program,
+            name,
+            args: invocation.args,
+            env,
+            input: invocation.input,
+            writable,
+            ..Launch::default()
+        };
+        Ok(Plan { launch, decoder, proxy, provider: route.url })
+    }
+}
+
+/// Behind a company's web proxy, the agent would send its calls there, and they would never reach loopd's.
+fn straight_to_loopback(variables: Variables<'_>) -> Vec<(String, Option<String>)> {
+    let either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));
+    let exempt = either_case("NO_PROXY");
+    if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].into_iter().all(|name| either_case(name).is_none())
+        || exempt.as_deref() == Some("*")
+    {
+        return Vec::new();
+    }
+    let exempt = exempt.into_iter().chain(["127.0.0.1".to_owned()]).collect::<Vec<_>>().join(",");
+    ["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), Some(exempt.clone()))).into()
+}

@@ -1,0 +1,237 @@
+//! Performs the steps of one run in its folder. It knows nothing of the store, and spends only through a `Ledger`.
+
+mod agent;
+mod capture;
+mod check;
+mod environment;
+mod folder;
+mod glob;
+mod guards;
+mod http;
+mod ignores;
+mod judge;
+mod launch;
+mod process;
+mod protect;
+mod pull_request;
+mod record;
+#[cfg(feature = "temporal")]
+mod remote;
+mod sandbox;
+mod script;
+pub mod steps;
+pub mod transcript;
+mod worktree;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+pub use self::capture::too_many;
+use self::environment::Environment;
+use self::guards::Look;
+pub use self::protect::unmatched;
+#[cfg(feature = "temporal")]
+pub use self::remote::{Returned, Stance};
+use self::transcript::Transcript;
+pub use self::worktree::turn;
+use crate::model::agent::AccountKey;
+use crate::model::config::Config;
+use crate::model::fault::{Fault, Result};
+use crate::model::id::RunId;
+use crate::model::step::{Ledger, Role, Site, Stop, Task, WorkEnd, WorkReport, WorkStep};
+use crate::model::task::Subject;
+use crate::model::tokens::Call;
+use crate::model::tool::Denied;
+use crate::model::trouble::Trouble;
+use crate::rules::checklist::Checklist;
+use crate::system::os::lock::Lock;
+use crate::system::os::places::{Places, private_file};
+
+/// Tells a run to stop. The first reason stands.
+pub type StopSignal = watch::Receiver<Option<Stop>>;
+
+/// Returns when the run is told to stop.
+pub async fn stopped(signal: &mut StopSignal) -> Stop {
+    signal.wait_for(Option::is_some).await.ok().and_then(|stop| *stop).unwrap_or(Stop::Shutdown)
+}
+
+/// What every process of a run carries in its environment.
+pub fn mark(places: &Places, run: RunId) -> String {
+    format!("{}:{run}", places.tag())
+}
+
+pub struct Bench {
+    site: Site,
+    /// The run's own folder under `runs/`.
+    folder: PathBuf,
+    /// Of the machine that it is on.
+    config: Arc<Config>,
+    places: Arc<Places>,
+    notes: PathBuf,
+    conversation: PathBuf,
+    /// In a worktree: what a sandbox lets it write there.
+    worktree_places: Option<Vec<PathBuf>>,
+    /// The routine's `dir`, wherever the run works.
+    checkout: PathBuf,
+    event_file: PathBuf,
+    mark: String,
+    locks: Vec<Lock>,
+    environment: Environment,
+    transcript: Transcript,
+    stop: StopSignal,
+    last_look: Arc<Look>,
+    /// What a judge spent and the ledger could not take.
+    unbooked: Vec<Call>,
+    judges_trouble: Option<(AccountKey, Trouble)>,
+    judges_denial: Option<Denied>,
+}
+
+impl Bench {
+    /// Every keeper that it starts shares `locks`: the run's own, then its turn in the folder.
+    pub fn new(
+        site: Site,
+        config: Arc<Config>,
+        places: Arc<Places>,
+        transcript: Transcript,
+        locks: Vec<Lock>,
+        stop: StopSignal,
+    ) -> Self {
+        let notes = places.notes(&site.routine);
+        Self {
+            folder: places.run(site.run),
+            mark: mark(&places, site.run),
+            environment: Environment::new(&site, &config, places.home.as_deref(), &notes),
+            notes,
+            last_look: Arc::default(),
+            conversation: match site.child_of {
+                Some(_) => places.run(site.run).join("conversation/kept.json"),
+                None => places.conversation(&site.routine),
+            },
+            worktree_places: None,
+            checkout: site.dir.clone(),
+            event_file: places.run(site.child_of.as_ref().map_or(site.run, |(parent, _)| *parent)).join("events.json"),
+            site,
+            config,
+            places,
+            locks,
+            transcript,
+            stop,
+            unbooked: Vec::new(),
+            judges_trouble: None,
+            judges_denial: None,
+        }
+    }
+
+    fn find_folder(&self) -> Result<()> {
+        let missing = || Fault::failed(format!("there is no folder {}", self.site.dir.display()));
+        self.site.dir.is_dir().then_some(()).ok_or_else(|| missing().fix("create it, or correct `dir`"))
+    }
+
+    /// The first step: whether there is anything to work with.
+    pub fn prepare(&mut self) -> Result<()> {
+        self.find_folder()?;
+        private_file(&self.notes).map_err(|error| Fault::io("create", &self.notes, &error))?;
+        self.prepare_sandbox()?;
+        self.environment.read_files(&self.site, &self.config)
+    }
+
+    /// Holds this turn in the folder from now on, or none.
+    pub fn hold_turn(&mut self, turn: Option<Lock>) {
+        self.locks.truncate(1);
+        self.locks.extend(turn);
+    }
+
+    /// Every later step happens there.
+    fn move_to(&mut self, dir: PathBuf, writable: Vec<PathBuf>) {
+        self.worktree_places = Some(writable);
+        self.environment.move_to(&dir);
+        self.site.dir = dir;
+    }
+
+    /// Writes `LOOPD_EVENT_FILE`. With no `json`, an earlier one stands, unless the run `has_none`.
+    pub fn write_events(&mut self, json: Option<&str>, has_none: bool) -> Result<()> {
+        // A child is sent its parent's events if that may be on another machine.
+        let file = json.map_or(self.event_file.clone(), |_| self.folder.join("events.json"));
+        self.environment.set("LOOPD_EVENT_FILE", file.display().to_string());
+        if self.site.child_of.is_some() && json.is_none() {
+            return Ok(());
+        }
+        json.or((has_none || !file.exists()).then_some("[]\n")).map_or(Ok(()), |json| self.save(&file, json))
+    }
+
+    pub fn write_children(&mut self, json: &str) -> Result<()> {
+        let file = self.folder.join("children.json");
+        self.environment.set("LOOPD_CHILDREN_FILE", file.display().to_string());
+        self.save(&file, json)
+    }
+
+    pub fn transcript_tail(&self, bytes: u64) -> String {
+        self.transcript.tail(bytes)
+    }
+
+    pub fn notes(&self) -> &Path {
+        &self.notes
+    }
+
+    /// A prompt file, as it is now. One that is to travel is masked.
+    pub fn read(&self, file: &Path, is_masked: bool) -> Result<String> {
+        crate::system::load::prose(file).map(|text| if is_masked { self.environment.secrets.mask(&text) } else { text })
+    }
+
+    pub fn read_checklist(&self, file: &Path) -> Result<Checklist> {
+        let mut checklist = crate::system::load::checklist(file)?;
+        checklist.problems.iter_mut().for_each(|problem| problem.text = self.environment.secrets.mask(&problem.text));
+        Ok(checklist)
+    }
+
+    fn relay(&mut self, findings: &[(Subject, String)]) -> WorkReport {
+        let findings: Vec<_> =
+            findings.iter().map(|(subject, text)| (subject.clone(), self.environment.secrets.mask(text))).collect();
+        let reply = findings.iter().map(|(_, text)| &**text).collect::<Vec<_>>().join("\n\n");
+        self.transcript.line(&reply);
+        WorkReport { reply, ..WorkReport::new(WorkEnd::Relayed(findings)) }
+    }
+
+    pub async fn work(&mut self, step: &WorkStep, ledger: &impl Ledger) -> WorkReport {
+        self.transcript.note(&if step.role == Role::Work {
+            format!("pass {}", step.pass)
+        } else {
+            step.role.to_string()
+        });
+        // Just before, so that what a check left behind is not taken for progress.
+        let before = if step.measures { self.look().await } else { None };
+        let resumed = if let Task::Agent(task) = &step.task { task.resume.clone() } else { None };
+        let report = match &step.task {
+            Task::Script(script) => self.script(script, step).await,
+            Task::Agent(task) => match self.profile(&task.profile) {
+                Ok(profile) => self.agent(&task.given_to(profile), step.role, step.pass, step.timeouts, ledger).await,
+                Err(fault) => Err(fault),
+            },
+            Task::Relay(findings) => Ok(self.relay(findings)),
+        };
+        let mut report = report.unwrap_or_else(|fault| WorkReport {
+            session: resumed,
+            ..WorkReport::new(WorkEnd::Failed(fault.to_string()))
+        });
+        if let Some(before) = before {
+            report.changes = self.look().await.and_then(|after| after.since(&before));
+            let paths = report.changes.iter_mut().flat_map(|changes| &mut changes.paths);
+            paths.for_each(|path| *path = self.environment.secrets.mask(path));
+        }
+        report.remarks.extend(self.transcript.trouble());
+        report
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.transcript.note(text);
+    }
+
+    /// Ends the transcript with a line on how the run ended. The locks are the caller's to hold until that is recorded.
+    pub fn close(mut self, last_words: &str) -> Vec<Lock> {
+        self.transcript.note(last_words);
+        self.clear_sandbox();
+        self.locks
+    }
+}

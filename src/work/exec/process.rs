@@ -1,0 +1,192 @@
+//! One kept process, under its time limits and the run's stop signal.
+
+use std::io::Write;
+
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, sleep_until};
+
+use super::{Bench, StopSignal, stopped};
+use crate::model::agent::Env;
+use crate::model::excerpt::Excerpt;
+use crate::model::fault::{Fault, Result};
+use crate::model::period::Period;
+use crate::model::routine::Timeouts;
+use crate::model::step::{Role, Stop, WorkEnd};
+use crate::model::text::{hex, last_line};
+use crate::system::os::keeper::{Exit, Farewell, Haste, Launch};
+use crate::system::os::places::private_file;
+use crate::system::os::supervised::{Kept, Output};
+
+/// Linux takes no single argument of 128 KiB or more.
+pub const MAX_ARGUMENT: usize = 128 * 1024 - 1;
+
+/// Why loopd ended a process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cut {
+    Timeout(Period),
+    Idle(Period),
+    Stop(Stop),
+}
+
+pub struct Process {
+    pub kept: Kept,
+    timeouts: Timeouts,
+    /// Monotonic, so that a suspend counts toward no limit.
+    started: Instant,
+    last_heard: Instant,
+    /// While set, silence is not idleness.
+    pub is_busy: bool,
+    stop: StopSignal,
+    cut: Option<Cut>,
+}
+
+impl Process {
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Output {
+        loop {
+            let idle = self
+                .timeouts
+                .idle
+                .filter(|_| !self.is_busy)
+                .map(|idle| (self.last_heard + idle.as_duration(), Cut::Idle(idle)));
+            let total = (self.started + self.timeouts.total.as_duration(), Cut::Timeout(self.timeouts.total));
+            let (deadline, late) = idle.filter(|idle| idle.0 < total.0).unwrap_or(total);
+            let cut = tokio::select! {
+                output = self.kept.next() => {
+                    self.last_heard = Instant::now();
+                    return output;
+                }
+                stop = stopped(&mut self.stop), if self.cut.is_none() => Cut::Stop(stop),
+                () = sleep_until(deadline), if self.cut.is_none() => late,
+            };
+            self.cut = Some(cut);
+            self.kept.end(Haste::Gently);
+        }
+    }
+
+    /// For a sign of life other than output.
+    pub fn heard(&mut self) {
+        self.last_heard = Instant::now();
+    }
+
+    /// A process that had already exited by itself was not cut, whatever was ordered afterwards.
+    pub fn ended(&self, farewell: Farewell) -> Ended {
+        Ended { cut: self.cut.filter(|_| farewell.cut_short), exit: farewell.exit, survivors: farewell.survivors }
+    }
+}
+
+pub struct Ended {
+    pub exit: Exit,
+    pub cut: Option<Cut>,
+    survivors: bool,
+}
+
+impl Ended {
+    /// "exited with 1: no such file", with the last line of `said`.
+    pub fn describe(&self, said: &str) -> String {
+        let how = match (self.cut, &self.exit) {
+            (Some(Cut::Timeout(limit)), _) => return format!("ran past its timeout of {limit}"),
+            (Some(Cut::Idle(limit)), _) => return format!("was silent past its idle_timeout of {limit}"),
+            (Some(Cut::Stop(_)), _) => return "was stopped".to_owned(),
+            (None, Exit::Code(code)) => format!("exited with {code}"),
+            (None, Exit::Signal(signal)) => format!("was killed by signal {signal}"),
+            (None, Exit::NeverStarted(why)) => format!("could not be started: {why}"),
+            (None, Exit::Unknown) => "lost its keeper, and was killed".to_owned(),
+        };
+        last_line(said).map_or_else(|| how.clone(), |line| format!("{how}: {line}"))
+    }
+
+    pub fn as_work(&self, who: &str, said: &str) -> WorkEnd {
+        match (self.cut, &self.exit) {
+            (Some(Cut::Stop(stop)), _) => WorkEnd::Stopped(stop),
+            (Some(_), _) => WorkEnd::TimedOut(format!("{who} {}", self.describe(said))),
+            (None, Exit::Code(0)) => WorkEnd::Exited,
+            (None, _) => WorkEnd::Failed(format!("{who} {}", self.describe(said))),
+        }
+    }
+
+    pub fn remarks(&self) -> Vec<String> {
+        self.survivors.then(|| "a process that it started could not be killed".to_owned()).into_iter().collect()
+    }
+}
+
+/// A shell command's end, with its masked output.
+pub struct Ran {
+    pub ended: Ended,
+    pub output: String,
+    /// Of standard output alone, unmasked and whole. Only checks have one.
+    pub digest: String,
+}
+
+impl Bench {
+    pub(super) async fn start(&self, launch: Launch, timeouts: Timeouts) -> Result<Process> {
+        self.find_folder()?;
+        let kept = Kept::spawn(Launch { dir: self.site.dir.clone(), ..launch }, &self.mark, &self.locks).await;
+        let kept = kept.map_err(|error| Fault::failed(format!("cannot start a process: {error}")))?;
+        let now = Instant::now();
+        Ok(Process {
+            kept,
+            timeouts,
+            started: now,
+            last_heard: now,
+            is_busy: false,
+            stop: self.stop.clone(),
+            cut: None,
+        })
+    }
+
+    /// Replaces a file in the run's own folder.
+    pub(super) fn save(&self, file: &std::path::Path, text: &str) -> Result<()> {
+        let write =
+            || private_file(file).and_then(|mut open| open.set_len(0).and_then(|()| open.write_all(text.as_bytes())));
+        write().map_err(|error| Fault::io("write", file, &error))
+    }
+
+    pub(super) async fn shell(&mut self, script: &str, role: Role, pass: u32, timeouts: Timeouts) -> Result<Ran> {
+        let args = if script.len() > MAX_ARGUMENT {
+            let file = self.folder.join("script.sh");
+            self.save(&file, script)?;
+            vec![file.display().to_string()]
+        } else {
+            vec!["-c".to_owned(), script.to_owned()]
+        };
+        let writable = self.writable(true, Vec::new());
+        self.run_kept(
+            Launch { program: "/bin/sh".to_owned(), args, writable, ..Launch::default() },
+            role,
+            pass,
+            timeouts,
+        )
+        .await
+    }
+
+    /// The variables of `launch` go over the run's.
+    pub(super) async fn run_kept(&mut self, launch: Launch, role: Role, pass: u32, timeouts: Timeouts) -> Result<Ran> {
+        let env = [self.environment.changes(role, pass, &Env::new()), launch.env].concat();
+        let mut process = self.start(Launch { env, ..launch }, timeouts).await?;
+
+        let (mut excerpt, mut hasher) = match role {
+            Role::Check => (Excerpt::for_prompt(), Some(Sha256::new())),
+            _ => (Excerpt::for_reply(), None),
+        };
+        let (mut stdout, mut stderr) = (self.environment.secrets.stream(), self.environment.secrets.stream());
+        let mut keep = |bytes: Vec<u8>| {
+            self.transcript.write(&bytes);
+            excerpt.push(&bytes);
+        };
+        let farewell = loop {
+            match process.next().await {
+                Output::Stdout(bytes) => {
+                    hasher.iter_mut().for_each(|hasher| hasher.update(&bytes));
+                    keep(stdout.feed(&bytes));
+                }
+                Output::Stderr(bytes) => keep(stderr.feed(&bytes)),
+                Output::Ended(farewell) => break farewell,
+            }
+        };
+        keep(stdout.finish_with(b""));
+        keep(stderr.finish_with(b""));
+        let digest = hasher.map(|hasher| hex(&hasher.finalize())).unwrap_or_default();
+        Ok(Ran { ended: process.ended(farewell), output: excerpt.into_text(), digest })
+    }
+}

@@ -1,0 +1,159 @@
+//! `protect`: remembering some files as a run found them, and telling when they differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::ignores::Ignores;
+use crate::model::check::{Finding, Proof, Verdict};
+use crate::model::text::{counted, hex, one_line};
+use crate::rules::todo;
+use crate::system::os::places::private_file;
+
+const MAX_LISTED: usize = 30;
+
+type Digests = BTreeMap<String, String>;
+
+/// Each is remembered at a time of its own: a spec exists only once it is planned.
+#[derive(Default, Serialize, Deserialize)]
+struct Memory {
+    patterns: Vec<String>,
+    matches: Digests,
+    specs: Digests,
+    ignores: Ignores,
+    /// Files that loopd's own checks added.
+    excused: BTreeSet<String>,
+}
+
+/// A run's protected files, with what it remembers of them in a file that outlasts a restart.
+pub struct Protected {
+    pub dir: PathBuf,
+    pub skip: PathBuf,
+    pub memory: PathBuf,
+}
+
+impl Protected {
+    /// Returns the patterns that match no file. What git has `tracked` counts even if it is ignored.
+    pub fn remember_matches(&self, patterns: &[String], tracked: Vec<PathBuf>) -> io::Result<Vec<String>> {
+        let ignores = Ignores::of(&self.dir, &self.skip);
+        let matches = self.matches(patterns, &ignores, tracked)?;
+        let memory = Memory { patterns: patterns.to_vec(), matches, ignores, ..Memory::default() };
+        let is_idle = |pattern: &&String| {
+            globs(std::slice::from_ref(pattern))
+                .is_ok_and(|globs| !memory.matches.keys().any(|path| globs.is_match(path)))
+        };
+        self.save(&memory).map(|()| patterns.iter().filter(is_idle).cloned().collect())
+    }
+
+    pub fn remember_specs(&self, specs: &[String]) -> io::Result<()> {
+        self.save(&Memory { specs: self.specs(specs), ..self.load()? })
+    }
+
+    /// For right after a check, when whatever is new is that check's doing.
+    pub fn excuse_additions(&self) -> io::Result<()> {
+        let mut memory = self.load()?;
+        let now = self.matches(&memory.patterns, &memory.ignores, Vec::new())?;
+        let known = memory.excused.len();
+        memory.excused.extend(now.into_keys().filter(|path| !memory.matches.contains_key(path)));
+        if memory.excused.len() > known { self.save(&memory) } else { Ok(()) }
+    }
+
+    pub fn check(&self) -> Finding {
+        let compare = || -> io::Result<Vec<String>> {
+            let Memory { patterns, matches, specs, ignores, excused } = self.load()?;
+            let mut new = self.matches(&patterns, &ignores, matches.keys().map(PathBuf::from).collect())?;
+            new.retain(|path, _| !excused.contains(path));
+            let named: Vec<_> = specs.keys().cloned().collect();
+            Ok([differences(&matches, &new), differences(&specs, &self.specs(&named))].concat())
+        };
+        match compare() {
+            Ok(differing) if differing.is_empty() => {
+                Finding::of(true, Proof::Claimed, "the protected files are as they were".into())
+            }
+            Ok(differing) => {
+                let count = counted(differing.len() as u64, "protected file differs", "protected files differ");
+                let summary = format!("{count}: {}", one_line(&differing[..differing.len().min(3)].join(", "), 200));
+                let output = differing[..differing.len().min(MAX_LISTED)].join("\n");
+                Finding { output, ..Finding::of(false, Proof::Claimed, summary) }
+            }
+            Err(error) => Finding::new(Verdict::Broken, format!("{}: {error}", self.memory.display())),
+        }
+    }
+
+    /// A file that is named outright counts even if git ignores it.
+    fn matches(&self, patterns: &[String], ignores: &Ignores, known: Vec<PathBuf>) -> io::Result<Digests> {
+        let globs = globs(patterns)?;
+        let all = (!patterns.is_empty()).then(|| ignores.files(&self.dir, &self.skip)).into_iter().flatten();
+        let paths: BTreeSet<_> =
+            all.chain(known).filter(|path| globs.is_match(path)).chain(patterns.iter().map(PathBuf::from)).collect();
+        Ok(paths
+            .into_iter()
+            .filter_map(|path| Some((path.to_string_lossy().into_owned(), digest(&self.dir.join(path))?)))
+            .collect())
+    }
+
+    /// A spec may be the task list too, whose boxes are there to be ticked.
+    fn specs(&self, specs: &[String]) -> Digests {
+        let read = |spec: &String| Some((spec.clone(), crate::system::load::prose(&self.dir.join(spec)).ok()?));
+        specs.iter().filter_map(read).map(|(spec, text)| (spec, hex(&Sha256::digest(todo::unticked(&text))))).collect()
+    }
+
+    fn load(&self) -> io::Result<Memory> {
+        Ok(serde_json::from_slice(&fs::read(&self.memory)?)?)
+    }
+
+    fn save(&self, memory: &Memory) -> io::Result<()> {
+        let partial = self.memory.with_extension("partial");
+        let mut file = private_file(&partial)?;
+        file.set_len(0)?;
+        file.write_all(&serde_json::to_vec(memory)?)?;
+        file.sync_all()?;
+        fs::rename(partial, &self.memory)
+    }
+}
+
+/// The patterns that match no file in `dir`.
+pub fn unmatched(dir: &Path, patterns: &[String]) -> Vec<String> {
+    let matches = |pattern: &String| {
+        let globs = globs(std::slice::from_ref(pattern)).unwrap_or_default();
+        dir.join(pattern).is_file() || super::folder::files(dir, Path::new("")).any(|(path, _)| globs.is_match(path))
+    };
+    patterns.iter().filter(|pattern| !matches(pattern)).cloned().collect()
+}
+
+/// A folder's name covers all that is in it.
+fn globs(patterns: &[String]) -> io::Result<GlobSet> {
+    let mut globs = GlobSetBuilder::new();
+    for glob in patterns.iter().flat_map(|pattern| [pattern.clone(), format!("{pattern}/**")]) {
+        globs.add(GlobBuilder::new(&glob).literal_separator(true).build().map_err(io::Error::other)?);
+    }
+    globs.build().map_err(io::Error::other)
+}
+
+/// `None` for what is not there, or is no file.
+fn digest(file: &Path) -> Option<String> {
+    if let Ok(target) = fs::read_link(file) {
+        return Some(target.display().to_string());
+    }
+    let (mut file, mut hasher, mut chunk) =
+        (file.is_file().then(|| File::open(file).ok())??, Sha256::new(), [0; 1 << 16]);
+    while let Ok(count @ 1..) = file.read(&mut chunk) {
+        hasher.update(&chunk[..count]);
+    }
+    Some(hex(&hasher.finalize()))
+}
+
+fn differences(old: &Digests, new: &Digests) -> Vec<String> {
+    let describe = |path: &String| match (old.get(path), new.get(path)) {
+        (before, after) if before == after => None,
+        (None, _) => Some(format!("{path} (added)")),
+        (_, None) => Some(format!("{path} (deleted)")),
+        _ => Some(format!("{path} (changed)")),
+    };
+    old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(describe).collect()
+}

@@ -1,0 +1,84 @@
+//! The steps of a run that fetch and push a pull request's branch.
+
+use super::Bench;
+use crate::model::fault::{Fault, Result};
+use crate::model::period::Period;
+use crate::model::pull::{Duty, Fetched};
+use crate::model::routine::Timeouts;
+use crate::model::step::{Role, Stop, WorkEnd};
+use crate::system::git::{self, Git, Remotes};
+use crate::system::os::keeper::Launch;
+use crate::system::os::runtime::blocking;
+
+const TIMEOUTS: Timeouts = Timeouts { total: Period::minutes(10), idle: None };
+
+/// A branch's name may hold what a shell would act on.
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
+}
+
+impl Bench {
+    fn git(&self) -> Git {
+        Git::reading(&self.checkout, self.site.path.clone())
+    }
+
+    async fn remotes(&self, duty: &Duty) -> Result<Remotes> {
+        let (git, duty) = (self.git(), duty.clone());
+        blocking(move || Remotes::of(&git, &duty)).await
+    }
+
+    /// What it printed.
+    pub(super) async fn over_network(&mut self, verb: &str, args: Vec<String>) -> Result<Result<String, Stop>> {
+        // In the owner's checkout, as the agent chooses what the worktree's `.git` points to.
+        let args = ["-C".to_owned(), self.checkout.display().to_string()].into_iter().chain(args).collect();
+        let unset = git::INHERITED.map(|name| (name.to_owned(), None));
+        let env = unset.into_iter().chain([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))]).collect();
+        let ran = self
+            .run_kept(Launch { program: "git".to_owned(), args, env, ..Launch::default() }, Role::Setup, 0, TIMEOUTS)
+            .await?;
+        let complaint =
+            ran.output.lines().find(|line| ["fatal:", "error:", " ! "].iter().any(|lead| line.starts_with(lead)));
+        match ran.ended.as_work(&format!("`git {verb}`"), complaint.unwrap_or(&ran.output)) {
+            WorkEnd::Exited => Ok(Ok(ran.output)),
+            WorkEnd::Stopped(stop) => Ok(Err(stop)),
+            failure => Err(Fault::failed(failure.to_string())),
+        }
+    }
+
+    /// From now on the run's agents get no token for GitHub, and their `git push` fails: loopd does those things.
+    pub async fn keep_agents_off(&mut self, duty: &Duty) -> Result<()> {
+        let settings = self.remotes(duty).await?.closing;
+        self.environment.keep_agents_off(settings);
+        Ok(())
+    }
+
+    pub async fn fetch(&mut self, duty: &Duty) -> Result<Result<Fetched, Stop>> {
+        let (git, run, args) = (self.git(), self.site.run, self.remotes(duty).await?.fetch(duty, self.site.run));
+        match self.over_network("fetch", args).await? {
+            Ok(_) => blocking(move || git::fetched(&git, run)).await.map(Ok),
+            Err(stop) => Ok(Err(stop)),
+        }
+    }
+
+    pub fn holds_secret(&self, text: &str) -> bool {
+        self.environment.secrets.is_revealed_by(text)
+    }
+
+    /// For the owner to run.
+    pub async fn how_to_push(&self, duty: &Duty, commit: &str) -> Result<String> {
+        let remote = self.remotes(duty).await?.head.unwrap_or_else(|| "FORK".to_owned());
+        Ok(format!("git push {remote} {commit:.12}:{}", shell_word(&duty.pull.head_branch)))
+    }
+
+    /// Only onto `head`, so that a branch which somebody has reset or deleted does not get its old commits back.
+    pub async fn push(&mut self, duty: &Duty, head: &str, commit: &str) -> Result<Result<(), Stop>> {
+        let [look, push] = self.remotes(duty).await?.push(duty, commit)?;
+        match self.over_network("ls-remote", look).await? {
+            Ok(now) if now.contains(commit) => Ok(Ok(())),
+            Ok(now) if now.contains(head) => Ok(self.over_network("push", push).await?.map(drop)),
+            Ok(_) => Err(Fault::failed(format!("{} has moved meanwhile", duty.pull.head_branch))),
+            Err(stop) => Ok(Err(stop)),
+        }
+    }
+}

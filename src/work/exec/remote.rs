@@ -1,0 +1,126 @@
+//! What only a worker's bench does: it lasts for one step, keeps clones, and sends branches back.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Bench, turn};
+use crate::model::agent::Env;
+use crate::model::fault::{Fault, Result};
+use crate::model::pool::Bytes;
+use crate::model::step::Stop;
+use crate::model::text::hex;
+use crate::model::worktree::Worktree;
+use crate::system::git::bundle::{self, Files};
+use crate::system::git::{self, Git};
+use crate::system::os::places::private_dir;
+
+/// Of a branch's commits and its patch together.
+const MAX_RETURNED: u64 = 64 << 20;
+
+/// What a bench has come to know, which the next step's is given.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Stance {
+    pub dir: PathBuf,
+    pub notes: PathBuf,
+    worktree_places: Option<Vec<PathBuf>>,
+    variables: Env,
+}
+
+/// A retired worktree.
+#[derive(Serialize, Deserialize)]
+pub struct Returned {
+    pub tip: Option<String>,
+    /// Its bundle and its patch.
+    pub work: Option<[Bytes; 2]>,
+    /// What has stayed on the worker.
+    pub remarks: Vec<String>,
+}
+
+impl Bench {
+    pub fn stance(&self) -> Stance {
+        let (worktree_places, variables) = (self.worktree_places.clone(), self.environment.loopd.clone());
+        Stance { dir: self.site.dir.clone(), notes: self.notes.clone(), worktree_places, variables }
+    }
+
+    pub fn adopt(&mut self, stance: Stance) {
+        (self.site.dir, self.worktree_places, self.environment.loopd) =
+            (stance.dir, stance.worktree_places, stance.variables);
+    }
+
+    /// Returns a checkout of the newest commit of the repository's default branch.
+    pub(super) async fn update_clone(&mut self, url: &str) -> Result<Result<PathBuf, Stop>> {
+        let folder = self.places.state.join("clones");
+        let clone = folder.join(hex(&Sha256::digest(url)[..8]));
+        let (partial, _turn) = (clone.with_extension("partial"), turn(&self.places).await?);
+        let [whole, half] = [&clone, &partial].map(|it| it.display().to_string());
+        let commands: &[(&str, &[&str])] = match clone.exists() {
+            true => &[
+                ("fetch", &["-C", &whole, "fetch", "--quiet", "--prune", "origin"]),
+                ("reset", &["-C", &whole, "reset", "--quiet", "--hard", "@{upstream}"]),
+            ],
+            false => &[("clone", &["clone", "--quiet", "--", url, &half])],
+        };
+        let _ = (fs::remove_dir_all(&partial), fs::remove_file(clone.join(".git/index.lock")));
+        private_dir(&folder).map_err(|error| Fault::io("create", &folder, &error))?;
+        for (verb, args) in commands {
+            let done = self.over_network(verb, args.iter().map(|arg| (*arg).to_owned()).collect()).await;
+            if let Err(stop) = done.map_err(|fault| fault.fix("check `repo`, and that the worker's git may read it"))? {
+                return Ok(Err(stop));
+            }
+        }
+        if partial.exists() {
+            fs::rename(&partial, &clone).map_err(|error| Fault::io("create", &clone, &error))?;
+        }
+        Ok(Ok(clone))
+    }
+
+    /// Retires the worktree. Its branch stays here too, for `continue`.
+    pub(super) async fn export(&mut self, tree: Worktree) -> Result<Returned> {
+        let (files, secrets) = (Files::in_folder(&self.folder), self.environment.secrets.clone());
+        let export = move |git: &Git, tree: &Worktree| {
+            let tip = git::retire(git, tree)?;
+            let aside =
+                git::kept_aside(tree).map(|name| format!("{name} is in {} on the worker", tree.attic.display()));
+            let mut returned = Returned { work: None, remarks: aside.collect(), tip };
+            if returned.tip.is_some() {
+                let (text, both) = (bundle::pack(git, tree, &files)?, [&files.bundle, &files.patch]);
+                let read = |file: &PathBuf| fs::read(file).map(Bytes).map_err(|error| Fault::io("read", file, &error));
+                if secrets.is_revealed_by(&String::from_utf8_lossy(&text)) {
+                    returned.remarks.push("its commits hold a secret of the worker, so they stay there".to_owned());
+                } else if both.iter().flat_map(fs::metadata).map(|it| it.len()).sum::<u64>() > MAX_RETURNED {
+                    returned.remarks.push("its work is over 64 MiB, so it stays on the worker".to_owned());
+                } else {
+                    returned.work = Some([read(both[0])?, read(both[1])?]);
+                }
+                both.iter().for_each(|file| drop(fs::remove_file(file)));
+            }
+            Ok(returned)
+        };
+        self.with_git(tree, export).await
+    }
+
+    pub(super) async fn peek(&mut self, tree: Worktree, options: Vec<String>) -> Result<Bytes> {
+        let look = format!("look in {} on the worker", tree.folder.display());
+        let diff = move |git: &Git, tree: &Worktree| {
+            git::diff(git, tree, &options.iter().map(String::as_str).collect::<Vec<_>>())
+        };
+        match self.with_git(tree, diff).await? {
+            diff if diff.len() as u64 > MAX_RETURNED => Err(Fault::conflict("its changes are over 64 MiB").fix(look)),
+            diff if self.environment.secrets.is_revealed_by(&String::from_utf8_lossy(&diff)) => {
+                Err(Fault::conflict("its changes hold a secret of the worker").fix(look))
+            }
+            diff => Ok(Bytes(diff)),
+        }
+    }
+
+    /// Makes the branch of a run that was on another worker.
+    pub(super) async fn import(&mut self, tree: Worktree, Bytes(bundle): Bytes) -> Result<()> {
+        let file = self.folder.join("child.bundle");
+        fs::write(&file, bundle).map_err(|error| Fault::io("write", &file, &error))?;
+        let tree = Worktree { repository: self.checkout.clone(), ..tree };
+        self.with_git(tree, move |git, tree| bundle::unpack(git, tree, &file)).await
+    }
+}

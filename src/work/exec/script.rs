@@ -1,0 +1,19 @@
+//! A pass of a `shell` routine, and a worktree's `setup`.
+
+use super::Bench;
+use crate::model::fault::Result;
+use crate::model::routine::Timeouts;
+use crate::model::step::{Role, WorkEnd, WorkReport, WorkStep};
+
+impl Bench {
+    pub async fn set_up(&mut self, script: &str, timeouts: Timeouts) -> Result<WorkEnd> {
+        let ran = self.shell(script, Role::Setup, 0, Timeouts { idle: None, ..timeouts }).await?;
+        Ok(ran.ended.as_work("`setup`", &ran.output))
+    }
+
+    pub(super) async fn script(&mut self, script: &str, step: &WorkStep) -> Result<WorkReport> {
+        let ran = self.shell(script, Role::Work, step.pass, step.timeouts).await?;
+        let end = ran.ended.as_work("the script", &ran.output);
+        Ok(WorkReport { reply: ran.output, remarks: ran.ended.remarks(), ..WorkReport::new(end) })
+    }
+}
