@@ -9,7 +9,7 @@ use crate::model::check::Check;
 use crate::model::config::Config;
 use crate::model::event;
 use crate::model::fan::Items;
-use crate::model::fault::{Flaw, Result};
+use crate::model::fault::{Diagnostic, Result};
 use crate::model::period::Period;
 use crate::model::routine::{Loop, Routine, Snapshot, Trigger, Work};
 use crate::rules::routine::env_file::looks_secret;
@@ -18,7 +18,7 @@ use crate::rules::schedule::{Timetable, phases};
 use crate::rules::todo;
 use crate::system::git;
 use crate::system::github::api_url;
-use crate::system::load::{self, Surroundings, as_flaw, read_env};
+use crate::system::load::{self, Surroundings, as_diagnostic, read_env};
 use crate::system::os::landlock;
 use crate::system::project;
 use crate::work::agent::choice;
@@ -40,15 +40,15 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
     let Parsed { routine, spans, warnings } = &mut parsed;
     let mut test = || {
         warnings.extend(at_odds(routine));
-        test_command(routine).map_err(|flaw| flaw.at(spans.of(&["until", "loop"])))?;
-        channels(routine, config).map_err(|flaw| flaw.at(spans.of(&["notify"])))?;
+        test_command(routine).map_err(|diagnostic| diagnostic.at(spans.of(&["until", "loop"])))?;
+        channels(routine, config).map_err(|diagnostic| diagnostic.at(spans.of(&["notify"])))?;
         if routine.pool.is_some() {
             pool(routine, spans, config)?;
             // The rest is the worker's to find.
             return times(routine, spans, source, config, now);
         }
         folder(routine, spans, source)?;
-        repository(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["worktree", "on", "loop"])))?;
+        repository(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["worktree", "on", "loop"])))?;
         loop_files(routine, warnings);
         warnings.extend(routine.on.iter().filter_map(|it| folder_for_glob(routine, &it.source)));
         // These take a while, and a folder's warnings have no reader.
@@ -56,14 +56,14 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
             warnings.extend(git::lint(routine).into_iter().chain(idle_patterns(routine)));
             warnings.extend(commands(routine).filter_map(|command| project::doubt_on(command, &routine.dir)).take(1));
         }
-        work_file(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["prompt_file", "checklist"])))?;
-        own_env(routine, warnings).map_err(|flaw| flaw.at(spans.of(&["env_file"])))?;
+        work_file(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["prompt_file", "checklist"])))?;
+        own_env(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["env_file"])))?;
         agents(routine, spans, source, config, warnings)?;
-        sandbox(routine, config, warnings).map_err(|flaw| flaw.at(spans.of(&["sandbox"])))?;
-        github(routine, config).map_err(|flaw| flaw.at(spans.of(&["on"])))?;
+        sandbox(routine, config, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["sandbox"])))?;
+        github(routine, config).map_err(|diagnostic| diagnostic.at(spans.of(&["on"])))?;
         times(routine, spans, source, config, now)
     };
-    test().map_err(|flaw| flaw.in_file(snapshot.origin().as_ref(), &snapshot.text))?;
+    test().map_err(|diagnostic| diagnostic.in_file(snapshot.origin().as_ref(), &snapshot.text))?;
     Ok(parsed)
 }
 
@@ -73,49 +73,49 @@ fn commands(routine: &Routine) -> impl Iterator<Item = &str> {
     leaves.filter_map(|leaf| if let Check::Shell { shell, .. } = leaf { Some(&**shell) } else { None })
 }
 
-fn test_command(routine: &Routine) -> Result<(), Flaw> {
+fn test_command(routine: &Routine) -> Result<(), Diagnostic> {
     let fix = format!("write the command that runs this project's tests in place of {}", project::TO_FILL_IN);
     let is_open = commands(routine).any(|command| command == project::TO_FILL_IN);
-    if is_open { Err(Flaw::new("`until` has no test command yet", fix)) } else { Ok(()) }
+    if is_open { Err(Diagnostic::new("`until` has no test command yet", fix)) } else { Ok(()) }
 }
 
-fn pool(routine: &Routine, spans: &Spans, config: &Config) -> Result<(), Flaw> {
-    let flaw = match &config.temporal {
-        _ if !cfg!(feature = "temporal") => Flaw::without_temporal("`pool`"),
-        None => Flaw::no_temporal_server(),
-        Some(_) if routine.calls_model() && spans.of(&["dir", "repo"]).is_none() => Flaw::new(
+fn pool(routine: &Routine, spans: &Spans, config: &Config) -> Result<(), Diagnostic> {
+    let diagnostic = match &config.temporal {
+        _ if !cfg!(feature = "temporal") => Diagnostic::without_temporal("`pool`"),
+        None => Diagnostic::no_temporal_server(),
+        Some(_) if routine.calls_model() && spans.of(&["dir", "repo"]).is_none() => Diagnostic::new(
             "a routine with a `pool` must say where its agent works",
             "add repo = \"URL\", or a `dir` that each worker has",
         ),
         Some(_) => return Ok(()),
     };
-    Err(flaw.at(spans.of(&["pool"])))
+    Err(diagnostic.at(spans.of(&["pool"])))
 }
 
-fn folder(routine: &Routine, spans: &Spans, source: Source) -> Result<(), Flaw> {
+fn folder(routine: &Routine, spans: &Spans, source: Source) -> Result<(), Diagnostic> {
     if source == Source::Folder
         && (routine.uses_agent() || routine.each.iter().any(|it| it.reduce.is_some()))
         && spans.of(&["dir"]).is_none()
     {
-        let flaw = Flaw::new(
+        let diagnostic = Diagnostic::new(
             "a routine in a routines folder must say where its agent works, or the agent could edit the routines",
             "add a line such as dir = \"~/code/app\"",
         );
-        return Err(flaw.at(spans.of(&["prompt", "prompt_file", "checklist", "each"])));
+        return Err(diagnostic.at(spans.of(&["prompt", "prompt_file", "checklist", "each"])));
     }
     if !routine.dir.is_dir() {
         let cause = format!("there is no folder {}", routine.dir.display());
-        return Err(Flaw::new(cause, "create it, or correct `dir`").at(spans.of(&["dir"])));
+        return Err(Diagnostic::new(cause, "create it, or correct `dir`").at(spans.of(&["dir"])));
     }
     Ok(())
 }
 
-fn repository(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+fn repository(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
     let Some(rules) = &routine.worktree else { return Ok(()) };
     if !routine.dir.ancestors().any(|dir| dir.join(".git").exists()) {
         let cause = format!("{} is not in a git repository", routine.dir.display());
         let fix = "set `dir` to a checkout, or run `git init` there and commit; a worktree needs one";
-        return Err(Flaw::new(cause, fix));
+        return Err(Diagnostic::new(cause, fix));
     }
     let missing = rules.copy.iter().filter(|name| !routine.dir.join(name).exists());
     warnings.extend(missing.map(|name| format!("`copy` names {name}, which is not there; a run fails without it")));
@@ -164,16 +164,16 @@ fn idle_patterns(routine: &Routine) -> Vec<String> {
     idle.map(|pattern| format!("`protect` has {pattern}, which matches no file{}", hint(&pattern))).collect()
 }
 
-fn work_file(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+fn work_file(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
     let (Work::PromptFile(file) | Work::Checklist(file)) = &routine.work else { return Ok(()) };
-    if !encoding::is_unicode(&load::bytes(file).map_err(as_flaw)?) {
+    if !encoding::is_unicode(&load::bytes(file).map_err(as_diagnostic)?) {
         warnings.push(format!("{} is not UTF-8, and is read as Windows-1252; save it as UTF-8", file.display()));
     }
     Ok(())
 }
 
 /// The routine's own `env_file`.
-fn own_env(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+fn own_env(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
     let env = read_env(routine.env_file.as_deref())?;
     let is_plain = |value: &str| {
         let is_one_kind = value.bytes().all(|b| b.is_ascii_lowercase()) || value.bytes().all(|b| b.is_ascii_digit());
@@ -192,7 +192,7 @@ fn agents(
     source: Source,
     config: &Config,
     warnings: &mut Vec<String>,
-) -> Result<(), Flaw> {
+) -> Result<(), Diagnostic> {
     let around = Surroundings::of(config, Some(routine));
     let is_needed = routine.uses_agent() || routine.each.as_ref().is_some_and(|each| each.reduce.is_some());
     let work =
@@ -200,24 +200,25 @@ fn agents(
     let judges = routine.advisers().into_iter().map(|judge| (judge, Context::Fresh, &["until", "loop"][..]));
     for (judge, context, keys) in work.into_iter().chain(judges) {
         let at = |first: &[&str]| spans.of(first).filter(|_| judge.is_none()).or(spans.of(keys));
-        let profile = choice::profile(config, routine, judge).map_err(|flaw| flaw.at(at(&[])))?;
+        let profile = choice::profile(config, routine, judge).map_err(|diagnostic| diagnostic.at(at(&[])))?;
         let is_named = judge.is_some() || routine.agent != AgentChoice::Default;
         if !around.has(&profile) {
-            let flaw = choice::missing_program(&profile, is_named || config.default_agent.is_some());
+            let diagnostic = choice::missing_program(&profile, is_named || config.default_agent.is_some());
             if keys[0] != "agent" || !config.may_go_without_agent(routine) {
-                return Err(flaw.at(at(&[])));
+                return Err(diagnostic.at(at(&[])));
             }
-            warnings.push(format!("{}, so what is due goes to the inbox as it is", flaw.cause));
+            warnings.push(format!("{}, so what is due goes to the inbox as it is", diagnostic.cause));
             continue;
         }
-        choice::fits(&profile, context).map_err(|flaw| flaw.at(at(&[])))?;
+        choice::fits(&profile, context).map_err(|diagnostic| diagnostic.at(at(&[])))?;
         // The rest reads the agent's own files, and a folder may hold many thousands of routines.
         if source == Source::Folder {
             continue;
         }
         let route = choice::route(&around, &profile);
         let is_chosen = is_named || routine.model.is_none();
-        let vendor = choice::right_vendor(&profile, &route, is_chosen).map_err(|flaw| flaw.at(at(&["model"])))?;
+        let vendor =
+            choice::right_vendor(&profile, &route, is_chosen).map_err(|diagnostic| diagnostic.at(at(&["model"])))?;
         let price =
             choice::model(&around, &profile).and_then(|model| choice::doubt_on_price(config, routine, &model, &route));
         let tight = choice::too_tight(config, routine, &profile, &route);
@@ -226,8 +227,10 @@ fn agents(
             _ => choice::doubts_on_tools(&around, &profile, Access::Read, ""),
         };
         // Only a warning, as the daemon may have variables that this process lacks.
-        for warning in
-            [route.problem.map(|flaw| flaw.to_string()), vendor, price, tight].into_iter().flatten().chain(tools)
+        for warning in [route.problem.map(|diagnostic| diagnostic.to_string()), vendor, price, tight]
+            .into_iter()
+            .flatten()
+            .chain(tools)
         {
             warnings.extend((!warnings.contains(&warning)).then_some(warning));
         }
@@ -243,11 +246,11 @@ fn work_text(routine: &Routine) -> String {
     }
 }
 
-fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Result<(), Flaw> {
+fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
     let Some(sandbox) = &routine.sandbox else { return Ok(()) };
     if !landlock::is_available() {
         let fix = "use Linux 6.2 or newer with `landlock` among its security modules, or remove `sandbox`";
-        return Err(Flaw::new("this kernel cannot enforce `sandbox`", fix));
+        return Err(Diagnostic::new("this kernel cannot enforce `sandbox`", fix));
     }
     let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
     for open in sandbox.writable.iter().chain(routine.worktree.is_none().then_some(&routine.dir)).map(real) {
@@ -259,7 +262,7 @@ fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Re
                 open.display(),
                 own.display()
             );
-            return Err(Flaw::new(
+            return Err(Diagnostic::new(
                 cause,
                 "name a folder apart from that in `dir` and `writable`, or set worktree = true",
             ));
@@ -273,26 +276,26 @@ fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Re
     Ok(())
 }
 
-fn github(routine: &Routine, config: &Config) -> Result<(), Flaw> {
+fn github(routine: &Routine, config: &Config) -> Result<(), Diagnostic> {
     routine.on.iter().try_for_each(|subscription| match &subscription.source {
         event::Source::GithubPr(watch) => api_url(watch, &Surroundings::of(config, Some(routine))).map(drop),
         _ => Ok(()),
     })
 }
 
-fn channels(routine: &Routine, config: &Config) -> Result<(), Flaw> {
+fn channels(routine: &Routine, config: &Config) -> Result<(), Diagnostic> {
     let Some(name) = routine.notify.to.iter().flatten().find(|name| !config.channels.contains_key(*name)) else {
         return Ok(());
     };
     Err(config.unknown_channel(name))
 }
 
-fn times(routine: &Routine, spans: &Spans, source: Source, config: &Config, now: Timestamp) -> Result<(), Flaw> {
+fn times(routine: &Routine, spans: &Spans, source: Source, config: &Config, now: Timestamp) -> Result<(), Diagnostic> {
     if source != Source::Hand {
         return Ok(());
     }
     let mut standing = phases::fresh(routine, now, &config.timezone);
-    let refuse = |key, cause: &str, fix: &str| Err(Flaw::new(cause, fix).at(spans.of(&[key])));
+    let refuse = |key, cause: &str, fix: &str| Err(Diagnostic::new(cause, fix).at(spans.of(&[key])));
     if standing.expires_at.take().is_some_and(|end| end <= now) {
         return refuse("expires", "`expires` has passed", "write a later moment, or a length of time such as \"7d\"");
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::tz::TimeZone;
 
 use super::agent::{AgentChoice, AgentKind, Profile};
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::limit::Budget;
 use super::money::Prices;
 use super::notice::Channel;
@@ -89,15 +89,15 @@ impl Config {
         routine.notify.to.clone().unwrap_or_else(|| self.channels.keys().cloned().collect())
     }
 
-    pub fn unknown_channel(&self, name: &str) -> Flaw {
+    pub fn unknown_channel(&self, name: &str) -> Diagnostic {
         let fix = match nearest(name, self.channels.keys().map(String::as_str)) {
             Some(near) => format!("did you mean `{near}`?"),
             None => "define it under [channels.NAME] in config.toml, and run `loopctl reload`".to_owned(),
         };
-        Flaw::new(format!("there is no channel named {}", quoted(name)), fix)
+        Diagnostic::new(format!("there is no channel named {}", quoted(name)), fix)
     }
 
-    pub fn profile(&self, name: &str) -> Result<&Profile, Flaw> {
+    pub fn profile(&self, name: &str) -> Result<&Profile, Diagnostic> {
         let folded = name.to_lowercase();
         let loosely =
             || self.agents.iter().find(|(known, _)| known.to_lowercase() == folded).map(|(_, profile)| profile);
@@ -109,7 +109,7 @@ impl Config {
                     self.agents.keys().cloned().collect::<Vec<_>>().join(", ")
                 ),
             };
-            Flaw::new(format!("there is no agent named {}", quoted(name)), fix)
+            Diagnostic::new(format!("there is no agent named {}", quoted(name)), fix)
         })
     }
 }

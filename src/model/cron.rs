@@ -7,7 +7,7 @@ use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::text::{one_line, quoted, stored_as_text};
 
 #[derive(Debug, Clone)]
@@ -45,12 +45,12 @@ impl Cron {
 }
 
 impl FromStr for Cron {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         let invalid = |why: &str| {
-            Flaw::new(
+            Diagnostic::new(
                 format!("{} is not a cron expression: {}", quoted(&text), one_line(why, 120)),
                 "write minute (0-59), hour (0-23), day (1-31), month and weekday, such as \"0 9 * * mon-fri\", or \"@daily\"",
             )
@@ -73,7 +73,7 @@ impl FromStr for Cron {
         let cron = Self { text, pattern };
         match cron.next_after(Timestamp::UNIX_EPOCH, &TimeZone::UTC) {
             Some(_) => Ok(cron),
-            None => Err(Flaw::new(
+            None => Err(Diagnostic::new(
                 format!("{} never fires", quoted(&cron.text)),
                 "pick a day that the month has; `L` is a month's last day",
             )),

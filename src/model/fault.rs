@@ -90,13 +90,13 @@ impl std::error::Error for Fault {}
 
 /// What is wrong with a piece of text, before anyone knows which file it came from.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Flaw {
+pub struct Diagnostic {
     pub cause: String,
     pub fix: String,
     span: Option<Range<usize>>,
 }
 
-impl Flaw {
+impl Diagnostic {
     pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { cause: cause.into(), fix: fix.into(), span: None }
     }
@@ -129,16 +129,16 @@ impl Flaw {
     }
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}; {}", self.cause, self.fix)
     }
 }
 
-impl std::error::Error for Flaw {}
+impl std::error::Error for Diagnostic {}
 
-impl From<Flaw> for Fault {
-    fn from(flaw: Flaw) -> Self {
-        Fault::bad_input(flaw.cause).fix(flaw.fix)
+impl From<Diagnostic> for Fault {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Fault::bad_input(diagnostic.cause).fix(diagnostic.fix)
     }
 }

@@ -8,7 +8,7 @@ use jiff::civil::{DateTime, Time, Weekday};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::text::{quoted, stored_as_text};
 
 const DAY: i16 = 24 * 60;
@@ -88,11 +88,11 @@ impl Hours {
 stored_as_text!(Hours, |hours| hours.text.clone());
 
 impl FromStr for Hours {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let unreadable = || {
-            Flaw::new(
+            Diagnostic::new(
                 format!("{} is not a stretch of hours", quoted(text)),
                 "write \"08:00-22:00\", \"mon-fri 9:00-17:30\" or \"22:00-06:00\"; several go in a list",
             )
@@ -108,7 +108,7 @@ impl FromStr for Hours {
         };
         if start == end {
             let cause = format!("{} starts when it ends", quoted(text));
-            return Err(Flaw::new(cause, "write \"00:00-24:00\" for the whole day"));
+            return Err(Diagnostic::new(cause, "write \"00:00-24:00\" for the whole day"));
         }
         Ok(Self { text: text.trim().to_owned(), days: days_of(days).ok_or_else(unreadable)?, start, end })
     }

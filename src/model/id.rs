@@ -7,7 +7,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::text::quoted;
 
 /// Safe as a file name and in a URL path, and never mistaken for a run id.
@@ -23,7 +23,7 @@ impl RoutineName {
     }
 
     /// The name for a file that states none: its stem, with dashes for what a name cannot hold.
-    pub fn from_stem(stem: &str) -> Result<Self, Flaw> {
+    pub fn from_stem(stem: &str) -> Result<Self, Diagnostic> {
         let words: Vec<_> = stem.split(|c| !Self::allows(c)).filter(|word| !word.is_empty()).collect();
         let joined = words.join("-");
         let name = joined.trim_start_matches(['.', '-', '_']);
@@ -37,15 +37,15 @@ impl RoutineName {
 }
 
 impl FromStr for RoutineName {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let valid = text.starts_with(char::is_alphanumeric)
             && text.len() <= Self::MAX_BYTES
             && text.chars().all(Self::allows)
             && !text.bytes().all(|b| b.is_ascii_digit());
         valid.then(|| Self(text.into())).ok_or_else(|| {
-            Flaw::new(
+            Diagnostic::new(
                 format!("{} cannot be a routine's name", quoted(text)),
                 "use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit, and not digits alone",
             )
@@ -54,9 +54,9 @@ impl FromStr for RoutineName {
 }
 
 impl TryFrom<String> for RoutineName {
-    type Error = Flaw;
+    type Error = Diagnostic;
 
-    fn try_from(text: String) -> Result<Self, Flaw> {
+    fn try_from(text: String) -> Result<Self, Diagnostic> {
         text.parse()
     }
 }
@@ -71,11 +71,13 @@ impl fmt::Display for RoutineName {
 pub struct RunId(pub i64);
 
 impl FromStr for RunId {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let id = text.parse().map(Self);
-        id.map_err(|_| Flaw::new(format!("{} is not a run id", quoted(text)), "take a number from `loopctl runs`"))
+        id.map_err(|_| {
+            Diagnostic::new(format!("{} is not a run id", quoted(text)), "take a number from `loopctl runs`")
+        })
     }
 }
 
@@ -103,9 +105,9 @@ pub enum Target {
 }
 
 impl FromStr for Target {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         text.parse().map(Self::Run).or_else(|_| text.parse().map(Self::Routine))
     }
 }

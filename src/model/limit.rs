@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::money::{Price, Usd};
 use super::tokens::{Call, Tokens, Usage};
 
@@ -54,12 +54,14 @@ impl Unit {
         if text.contains('$') || text.to_lowercase().contains("usd") { Self::Usd } else { Self::Tokens }
     }
 
-    pub fn read_either(text: &str) -> Result<Option<Amount>, Flaw> {
-        Self::of(text).read(text).map_err(|flaw| Flaw::new(flaw.cause, "write tokens as 500k, and dollars as '$0.50'"))
+    pub fn read_either(text: &str) -> Result<Option<Amount>, Diagnostic> {
+        Self::of(text)
+            .read(text)
+            .map_err(|diagnostic| Diagnostic::new(diagnostic.cause, "write tokens as 500k, and dollars as '$0.50'"))
     }
 
     /// `None` is "unlimited".
-    pub fn read(self, text: &str) -> Result<Option<Amount>, Flaw> {
+    pub fn read(self, text: &str) -> Result<Option<Amount>, Diagnostic> {
         match self {
             _ if text.trim().eq_ignore_ascii_case("unlimited") => Ok(None),
             Self::Tokens => text.parse().map(Amount::Tokens).map(Some),

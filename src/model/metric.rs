@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::period::Period;
 use super::text::{quoted, stored_as_text};
 
@@ -52,11 +52,12 @@ impl Score {
 }
 
 impl FromStr for Score {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let number = text.trim().replace('_', "").parse().ok().and_then(Self::new);
-        number.ok_or_else(|| Flaw::new(format!("{} is not a number", quoted(text)), "write one such as 40 or 0.95"))
+        number
+            .ok_or_else(|| Diagnostic::new(format!("{} is not a number", quoted(text)), "write one such as 40 or 0.95"))
     }
 }
 
@@ -81,14 +82,14 @@ pub enum Margin {
 }
 
 impl FromStr for Margin {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let size = |text: &str| text.parse().ok().filter(|size| *size >= Score::ZERO);
         let margin =
             text.strip_suffix('%').map_or_else(|| size(text).map(Self::Absolute), |it| size(it).map(Self::Percent));
         margin.ok_or_else(|| {
-            Flaw::new(format!("{} is not a gain", quoted(text)), "write \"2%\", or an amount such as 0.5")
+            Diagnostic::new(format!("{} is not a gain", quoted(text)), "write \"2%\", or an amount such as 0.5")
         })
     }
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::family::Family;
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::text::{quoted, scaled};
 use super::tokens::{Tokens, Usage};
 
@@ -68,15 +68,15 @@ impl fmt::Display for Usd {
 }
 
 impl FromStr for Usd {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let bare: String = text.to_lowercase().chars().filter(|c| !c.is_whitespace() && *c != '_').collect();
         let number = ["$", "usd"].into_iter().find_map(|mark| bare.strip_prefix(mark).or(bare.strip_suffix(mark)));
         let number = number.unwrap_or(&bare);
         let (number, size) = number.strip_suffix('k').map_or((number, MILLION), |number| (number, 1000 * MILLION));
         scaled(number, size).filter(|count| *count <= Self::MOST).map(Self).ok_or_else(|| {
-            Flaw::new(
+            Diagnostic::new(
                 format!("{} is not an amount of dollars", quoted(text)),
                 "write 5, 0.25 or \"$5\", with no comma and six decimals at most",
             )

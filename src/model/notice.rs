@@ -188,13 +188,13 @@ impl Channel {
 
 /// Why a message did not go out. `why` holds no secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Setback {
-    pub kind: SetbackKind,
+pub struct DeliveryError {
+    pub kind: DeliveryErrorKind,
     pub why: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SetbackKind {
+pub enum DeliveryErrorKind {
     /// It may well work in a moment.
     Down,
     /// A rate limit, with the wait that the service asked for.

@@ -8,7 +8,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::text::{quoted, stored_as_text};
 
 /// Elapsed time in whole milliseconds. A day is always 24 hours.
@@ -75,28 +75,31 @@ impl Period {
 const UNITS: [(&str, i64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 
 impl FromStr for Period {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
-        let flaw = |what: &str, fix: &str| Flaw::new(format!("{} {what}", quoted(text)), fix);
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
+        let diagnostic = |what: &str, fix: &str| Diagnostic::new(format!("{} {what}", quoted(text)), fix);
         let examples = "write a number and a unit, such as \"30s\", \"10m\", \"1h30m\" or \"2 days\"";
         let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
         // Read as minutes, a monthly job would run 43,200 times too often.
         if words.strip_suffix('M').is_some_and(|number| number.trim().parse::<f64>().is_ok()) {
-            return Err(flaw(
+            return Err(diagnostic(
                 "could be minutes or months",
                 "write minutes with a small m (\"10m\"), and months as days",
             ));
         }
-        let span: Span = words.to_lowercase().parse().map_err(|_| flaw("is not a length of time", examples))?;
+        let span: Span = words.to_lowercase().parse().map_err(|_| diagnostic("is not a length of time", examples))?;
         if span.get_years() != 0 || span.get_months() != 0 {
-            return Err(flaw("has no fixed length", "write it in days, such as \"30d\"; `cron` follows the calendar"));
+            return Err(diagnostic(
+                "has no fixed length",
+                "write it in days, such as \"30d\"; `cron` follows the calendar",
+            ));
         }
         let exact = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
         match exact.and_then(|exact| i64::try_from(exact.as_millis()).ok()).map(Self) {
-            _ if span.is_negative() => Err(flaw("is negative", examples)),
+            _ if span.is_negative() => Err(diagnostic("is negative", examples)),
             Some(period) if period <= Self::LONGEST => Ok(period),
-            _ => Err(flaw("is over 100 years", "write a shorter time")),
+            _ => Err(diagnostic("is over 100 years", "write a shorter time")),
         }
     }
 }
@@ -144,9 +147,9 @@ impl Moment {
 }
 
 impl FromStr for Moment {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let mut words: Vec<_> = text.split_whitespace().map(str::to_owned).collect();
         if words.first().is_some_and(|word| word.eq_ignore_ascii_case("in")) {
             return words[1..].join(" ").parse().map(Self::After);
@@ -164,7 +167,7 @@ impl FromStr for Moment {
         // A bracketed zone that is unknown must not quietly become local time.
         let local = || text.parse().map(Self::Local).ok().filter(|_| !text.contains('['));
         exact.or_else(zoned).or_else(local).or_else(|| text.parse().map(Self::After).ok()).ok_or_else(|| {
-            Flaw::new(
+            Diagnostic::new(
                 format!("{} is not a moment", quoted(&text)),
                 "write \"2027-01-05 09:00\" (year first, 24-hour clock), \"2027-01-05T09:00:00Z\" or \"in 2h\"",
             )

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::period::Period;
 use super::text::quoted;
 
@@ -15,14 +15,14 @@ use super::text::quoted;
 pub struct PoolName(String);
 
 impl FromStr for PoolName {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let is_plain = text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
         let is_valid = is_plain && text.len() <= 100 && text.starts_with(char::is_alphanumeric);
         is_valid.then(|| Self(text.to_owned())).ok_or_else(|| {
             let fix = "use up to 100 ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit";
-            Flaw::new(format!("{} cannot be a pool's name", quoted(text)), fix)
+            Diagnostic::new(format!("{} cannot be a pool's name", quoted(text)), fix)
         })
     }
 }
@@ -80,7 +80,7 @@ pub struct Tls {
     pub server_name: Option<String>,
 }
 
-impl Flaw {
+impl Diagnostic {
     pub fn without_temporal(what: &str) -> Self {
         Self::new(
             format!("{what} needs Temporal, and this loopd was built without it"),

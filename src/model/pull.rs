@@ -83,7 +83,7 @@ pub struct Readiness {
 
 /// A run's work on a pull request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Duty {
+pub struct PullWork {
     pub pull: Pull,
     pub remote: Option<String>,
     pub may: Permissions,

@@ -10,7 +10,7 @@ use super::fan::Tally;
 use super::id::{Revision, RoutineName, RunId};
 use super::period::{Instant, Period};
 use super::pool::{PoolName, WorkerName};
-use super::pull::{Duty, PullRef};
+use super::pull::{PullRef, PullWork};
 use super::story::{Awaited, Diffstat, Progress};
 use super::task::{Subject, TaskEnd};
 use super::tokens::Spend;
@@ -82,7 +82,7 @@ pub struct Ending {
     /// What failed without failing the run.
     pub troubles: Vec<String>,
     /// What it did about its pull request.
-    pub duty: Option<Duty>,
+    pub duty: Option<PullWork>,
     /// A success that a limit cut short.
     pub was_limited: bool,
 }

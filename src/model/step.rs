@@ -16,7 +16,7 @@ use super::story::Diffstat;
 use super::task::Subject;
 use super::tokens::Call;
 use super::tool::Denied;
-use super::trouble::{Trouble, TroubleKind};
+use super::trouble::{ProviderError, ProviderErrorKind};
 
 /// Where all the steps of one run happen.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ pub struct CheckReport {
     /// A judge's usage that the ledger could not take.
     pub unbooked: Vec<Call>,
     /// What kept a judge from answering, if that was its provider.
-    pub trouble: Option<(AccountKey, Trouble)>,
+    pub trouble: Option<(AccountKey, ProviderError)>,
     /// What a judge was denied.
     #[serde(default)]
     pub denied: Option<Denied>,
@@ -166,12 +166,12 @@ pub enum WorkEnd {
     Failed(String),
     TimedOut(String),
     OverBudget(Refusal),
-    Troubled(Trouble),
+    Troubled(ProviderError),
     Stopped(Stop),
 }
 
 impl WorkEnd {
-    pub fn is(&self, kind: TroubleKind) -> bool {
+    pub fn is(&self, kind: ProviderErrorKind) -> bool {
         matches!(self, Self::Troubled(trouble) if trouble.kind == kind)
     }
 }

@@ -166,7 +166,7 @@ pub enum Speaker {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Happening {
+pub enum TimelineEvent {
     /// The planner has written the spec.
     Planned {
         text: String,
@@ -200,5 +200,5 @@ pub struct Entry {
     #[schemars(with = "Instant")]
     pub at: Timestamp,
     #[serde(flatten)]
-    pub what: Happening,
+    pub what: TimelineEvent,
 }

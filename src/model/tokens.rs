@@ -7,7 +7,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::money::Usd;
 use super::text::{quoted, scaled};
 
@@ -38,9 +38,9 @@ impl fmt::Display for Tokens {
 const SCALES: [(&str, u64); 3] = [("B", 1_000_000_000), ("M", 1_000_000), ("k", 1000)];
 
 impl FromStr for Tokens {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let amount: String = text.to_uppercase().chars().filter(|c| !c.is_whitespace() && *c != '_').collect();
         let with_suffix = |(suffix, size): (&str, u64)| Some((amount.strip_suffix(&suffix.to_uppercase())?, size));
         let (number, size) = SCALES.into_iter().find_map(with_suffix).unwrap_or((&amount, 1));
@@ -51,7 +51,7 @@ impl FromStr for Tokens {
             } else {
                 "write 200000, \"200k\", \"1.5M\" or \"unlimited\""
             };
-            Flaw::new(format!("{} is not a number of tokens", quoted(text)), fix)
+            Diagnostic::new(format!("{} is not a number of tokens", quoted(text)), fix)
         })
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Flaw;
+use super::fault::Diagnostic;
 use super::text::quoted;
 
 /// An entry of `allow`. It goes into command lines and settings, so its characters are few.
@@ -45,9 +45,9 @@ fn is_name(text: &str) -> bool {
 }
 
 impl FromStr for ToolName {
-    type Err = Flaw;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, Flaw> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let name = match text.strip_prefix("mcp__") {
             Some(rest) => {
                 let (server, tool) = rest.split_once("__").map_or((rest, None), |(server, it)| (server, Some(it)));
@@ -63,7 +63,7 @@ impl FromStr for ToolName {
             }
         };
         name.ok_or_else(|| {
-            Flaw::new(
+            Diagnostic::new(
                 format!("{} is not a tool's name", quoted(text)),
                 "write one to an entry, such as allow = [\"mcp__github\", \"mcp__sentry__get_issue\", \"WebSearch\"]",
             )
@@ -72,9 +72,9 @@ impl FromStr for ToolName {
 }
 
 impl TryFrom<String> for ToolName {
-    type Error = Flaw;
+    type Error = Diagnostic;
 
-    fn try_from(text: String) -> Result<Self, Flaw> {
+    fn try_from(text: String) -> Result<Self, Diagnostic> {
         text.parse()
     }
 }

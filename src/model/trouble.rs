@@ -7,7 +7,7 @@ use super::agent::AccountKey;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum TroubleKind {
+pub enum ProviderErrorKind {
     /// A rate or plan limit, with its reset if the provider gave one.
     Limit(Option<Timestamp>),
     Overload,
@@ -21,7 +21,7 @@ pub enum TroubleKind {
     Unpriced,
 }
 
-impl TroubleKind {
+impl ProviderErrorKind {
     /// What an HTTP status says when nothing else is known.
     pub fn of_status(status: u16) -> Option<Self> {
         match status {
@@ -41,28 +41,28 @@ impl TroubleKind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trouble {
-    pub kind: TroubleKind,
+pub struct ProviderError {
+    pub kind: ProviderErrorKind,
     /// In the words of the provider or the agent. They are shown, and never decide the kind.
     pub said: String,
 }
 
-impl Trouble {
-    pub fn new(kind: TroubleKind, said: impl Into<String>) -> Self {
+impl ProviderError {
+    pub fn new(kind: ProviderErrorKind, said: impl Into<String>) -> Self {
         Self { kind, said: said.into() }
     }
 }
 
-impl std::fmt::Display for Trouble {
+impl std::fmt::Display for ProviderError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let what = match self.kind {
-            TroubleKind::Limit(_) => "the provider's rate or plan limit is reached",
-            TroubleKind::Overload => "the provider is overloaded",
-            TroubleKind::Auth => "the provider refused the key or the login",
-            TroubleKind::Billing => "the provider's account has no credit, or is at a limit that no wait lifts",
-            TroubleKind::Overflow => "the conversation is too long for the model",
-            TroubleKind::Unreachable => "the provider cannot be reached",
-            TroubleKind::Unpriced => return f.write_str(&self.said),
+            ProviderErrorKind::Limit(_) => "the provider's rate or plan limit is reached",
+            ProviderErrorKind::Overload => "the provider is overloaded",
+            ProviderErrorKind::Auth => "the provider refused the key or the login",
+            ProviderErrorKind::Billing => "the provider's account has no credit, or is at a limit that no wait lifts",
+            ProviderErrorKind::Overflow => "the conversation is too long for the model",
+            ProviderErrorKind::Unreachable => "the provider cannot be reached",
+            ProviderErrorKind::Unpriced => return f.write_str(&self.said),
         };
         write!(f, "{what}: {}", self.said)
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Parser;
 
-use crate::daemon::engine::outbox::Courier;
+use crate::daemon::engine::outbox::Outbox;
 use crate::daemon::engine::{Engine, upkeep};
 use crate::model::fault::{Fault, Result};
 use crate::model::pool::PoolName;
@@ -71,7 +71,7 @@ fn work(places: Places, pool: &PoolName, seats: Option<NonZeroU16>) -> Result<()
 
 #[cfg(not(feature = "temporal"))]
 fn work(_: Places, _: &PoolName, _: Option<NonZeroU16>) -> Result<()> {
-    Err(crate::model::fault::Flaw::without_temporal("a worker").into())
+    Err(crate::model::fault::Diagnostic::without_temporal("a worker").into())
 }
 
 pub fn main() -> Result<ExitCode> {
@@ -120,12 +120,12 @@ pub fn main() -> Result<ExitCode> {
             let timer = WallTimer::new().map_err(|error| Fault::failed(format!("the timer failed: {error}")))?;
             let (bell, health) = (Arc::clone(&engine.bell), handle.health.clone());
             let (closing, closed) = tokio::sync::oneshot::channel();
-            let courier = tokio::spawn(
-                Courier { store: store.clone(), places: Arc::clone(&places), health, bell, timer }.run(closed),
+            let outbox = tokio::spawn(
+                Outbox { store: store.clone(), places: Arc::clone(&places), health, bell, timer }.run(closed),
             );
             let result = engine.run(signals).await;
             drop(closing);
-            let _ = courier.await;
+            let _ = outbox.await;
             result
         };
         let result = serving.await;

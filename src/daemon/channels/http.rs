@@ -6,7 +6,7 @@ use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use serde_json::Value;
 use url::Url;
 
-use crate::model::notice::{Setback, SetbackKind};
+use crate::model::notice::{DeliveryError, DeliveryErrorKind};
 use crate::model::period::Period;
 use crate::system::os::clock;
 use crate::system::os::http::{client, root_cause};
@@ -37,11 +37,11 @@ impl Request {
     }
 }
 
-pub async fn post(request: Request) -> Result<(), Setback> {
+pub async fn post(request: Request) -> Result<(), DeliveryError> {
     // reqwest's own message holds the address.
     let failed = |error: reqwest::Error| {
-        let kind = if error.is_builder() { SetbackKind::Misconfigured } else { SetbackKind::Down };
-        Setback { kind, why: root_cause(&error.without_url()).to_string() }
+        let kind = if error.is_builder() { DeliveryErrorKind::Misconfigured } else { DeliveryErrorKind::Down };
+        DeliveryError { kind, why: root_cause(&error.without_url()).to_string() }
     };
     // A redirect would turn the POST into a GET, which succeeds and delivers nothing.
     let client = client(request.url.as_str(), TIMEOUT, false).map_err(failed)?;
@@ -65,13 +65,13 @@ pub async fn post(request: Request) -> Result<(), Setback> {
     let in_header = reply.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).and_then(retry_after);
     let wait = in_body.map(seconds).max(in_header);
     let kind = match status.as_u16() {
-        429 => SetbackKind::Throttled(wait),
-        503 if wait.is_some() => SetbackKind::Throttled(wait),
-        408 | 500.. => SetbackKind::Down,
-        300..=399 | 401 | 403..=405 | 410 => SetbackKind::Misconfigured,
-        _ => SetbackKind::Rejected,
+        429 => DeliveryErrorKind::Throttled(wait),
+        503 if wait.is_some() => DeliveryErrorKind::Throttled(wait),
+        408 | 500.. => DeliveryErrorKind::Down,
+        300..=399 | 401 | 403..=405 | 410 => DeliveryErrorKind::Misconfigured,
+        _ => DeliveryErrorKind::Rejected,
     };
-    Err(Setback {
+    Err(DeliveryError {
         kind,
         why: format!("{status}: {}", String::from_utf8_lossy(&body)).trim_end_matches([' ', ':']).to_owned(),
     })

@@ -13,7 +13,7 @@ mod webhook;
 use crate::model::agent::Env;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
-use crate::model::notice::{Address, Channel, Kind, Message, Setback, SetbackKind};
+use crate::model::notice::{Address, Channel, DeliveryError, DeliveryErrorKind, Kind, Message};
 use crate::model::text::one_line;
 use crate::rules::mask::Secrets;
 use crate::system::load;
@@ -27,23 +27,23 @@ struct Keys {
     used: Vec<String>,
 }
 
-fn misconfigured(why: impl Into<String>) -> Setback {
-    Setback { kind: SetbackKind::Misconfigured, why: why.into() }
+fn misconfigured(why: impl Into<String>) -> DeliveryError {
+    DeliveryError { kind: DeliveryErrorKind::Misconfigured, why: why.into() }
 }
 
 impl Keys {
-    fn variable(&mut self, name: &str) -> Result<String, Setback> {
+    fn variable(&mut self, name: &str) -> Result<String, DeliveryError> {
         let value =
             self.file.get(name).cloned().or_else(|| std::env::var(name).ok()).map(|value| value.trim().to_owned());
         let unset = || misconfigured(format!("{name} is not set; put it in the `env_file` of config.toml"));
         value.filter(|value| !value.is_empty()).ok_or_else(unset).inspect(|value| self.used.push(value.clone()))
     }
 
-    fn token(&mut self, name: Option<&String>) -> Result<Option<String>, Setback> {
+    fn token(&mut self, name: Option<&String>) -> Result<Option<String>, DeliveryError> {
         name.map(|name| self.variable(name)).transpose()
     }
 
-    fn address(&mut self, address: &Address) -> Result<url::Url, Setback> {
+    fn address(&mut self, address: &Address) -> Result<url::Url, DeliveryError> {
         let text = match address {
             Address::Written(text) => text.clone(),
             Address::InVariable(name) => self.variable(name)?,
@@ -93,7 +93,7 @@ pub async fn test(mut channels: Vec<String>, config: &Config, places: &Places) -
             at: clock::now(),
         };
         trials.push(Trial {
-            error: send(&channel, &message, config, places).await.err().map(|setback| setback.why),
+            error: send(&channel, &message, config, places).await.err().map(|failure| failure.why),
             channel,
         });
     }
@@ -109,19 +109,19 @@ pub fn program_of(channel: &Channel) -> Option<&str> {
     }
 }
 
-pub async fn send(name: &str, message: &Message, config: &Config, places: &Places) -> Result<(), Setback> {
+pub async fn send(name: &str, message: &Message, config: &Config, places: &Places) -> Result<(), DeliveryError> {
     let channel = config.channels.get(name).ok_or_else(|| misconfigured("config.toml has no such channel"))?;
     let file =
         config.env_file.as_deref().map(load::env_file).transpose().map_err(|fault| misconfigured(fault.to_string()))?;
     let mut keys = Keys { file: file.unwrap_or_default(), used: Vec::new() };
     let sent = deliver(channel, message, &mut keys, places).await;
-    sent.map_err(|Setback { kind, why }| {
+    sent.map_err(|DeliveryError { kind, why }| {
         let why = Secrets::new(keys.used.into_iter().chain(keys.file.into_values())).map(|secrets| secrets.mask(&why));
-        Setback { kind, why: one_line(&why.unwrap_or_default(), 300) }
+        DeliveryError { kind, why: one_line(&why.unwrap_or_default(), 300) }
     })
 }
 
-async fn deliver(channel: &Channel, message: &Message, keys: &mut Keys, places: &Places) -> Result<(), Setback> {
+async fn deliver(channel: &Channel, message: &Message, keys: &mut Keys, places: &Places) -> Result<(), DeliveryError> {
     let request = match channel {
         Channel::Slack(hook) => slack::request(keys.address(hook)?, message),
         Channel::Discord(hook) => discord::request(keys.address(hook)?, message),

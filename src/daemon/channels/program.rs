@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use crate::model::agent::Env;
-use crate::model::notice::{Setback, SetbackKind};
+use crate::model::notice::{DeliveryError, DeliveryErrorKind};
 use crate::system::os::keeper::{Exit, Launch};
 use crate::system::os::places::Places;
-use crate::system::os::supervised::{Kept, Output};
+use crate::system::os::supervised::{Output, Supervised};
 use crate::system::os::systemd::PRIVATE_VARIABLES;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,19 +18,20 @@ pub async fn run(
     input: Option<String>,
     env: &Env,
     places: &Places,
-) -> Result<(), Setback> {
+) -> Result<(), DeliveryError> {
     let removed = PRIVATE_VARIABLES.into_iter().map(|name| (name.to_owned(), None));
     let env = removed.chain(env.iter().map(|(name, value)| (name.clone(), Some(value.clone())))).collect();
     let dir = if places.config.is_dir() { &places.config } else { &places.state }.clone();
     let launch = Launch { name: None, program: program.to_owned(), args, dir, env, input, writable: None };
-    let setback = |kind, how: &str| Setback { kind, why: format!("`{program}` {how}") };
+    let failure = |kind, how: &str| DeliveryError { kind, why: format!("`{program}` {how}") };
     let mark = format!("{}:{}", places.tag(), uuid::Uuid::new_v4());
-    let mut kept =
-        Kept::spawn(launch, &mark, &[]).await.map_err(|error| setback(SetbackKind::Down, &error.to_string()))?;
+    let mut supervised = Supervised::spawn(launch, &mark, &[])
+        .await
+        .map_err(|error| failure(DeliveryErrorKind::Down, &error.to_string()))?;
     let mut complaint = Vec::new();
     let exit = async {
         loop {
-            match kept.next().await {
+            match supervised.next().await {
                 Output::Stderr(bytes) if complaint.len() < MAX_COMPLAINT => complaint.extend(bytes),
                 Output::Stdout(_) | Output::Stderr(_) => {}
                 Output::Ended(farewell) => return farewell.exit,
@@ -40,9 +41,9 @@ pub async fn run(
     match tokio::time::timeout(TIMEOUT, exit).await {
         Ok(Exit::Code(0)) => Ok(()),
         Ok(Exit::NeverStarted(why)) => {
-            Err(setback(SetbackKind::Misconfigured, &format!("could not be started: {why}")))
+            Err(failure(DeliveryErrorKind::Misconfigured, &format!("could not be started: {why}")))
         }
-        Ok(_) => Err(setback(SetbackKind::Down, &format!("failed: {}", String::from_utf8_lossy(&complaint)))),
-        Err(_) => Err(setback(SetbackKind::Down, "took over 30 seconds")),
+        Ok(_) => Err(failure(DeliveryErrorKind::Down, &format!("failed: {}", String::from_utf8_lossy(&complaint)))),
+        Err(_) => Err(failure(DeliveryErrorKind::Down, "took over 30 seconds")),
     }
 }

@@ -29,7 +29,7 @@ pub struct Offer {
 }
 
 #[derive(Debug, Clone)]
-pub enum Order {
+pub enum Command {
     /// All of them or none.
     Add {
         offers: Vec<Offer>,
@@ -132,7 +132,7 @@ pub struct Health {
     pub trouble: Option<String>,
 }
 
-pub(super) type Letter = (Order, oneshot::Sender<Result<Receipt>>);
+pub(super) type Envelope = (Command, oneshot::Sender<Result<Receipt>>);
 
 /// The routines that take webhooks.
 pub type Hooked = HashMap<RoutineName, Arc<Routine>>;
@@ -144,7 +144,7 @@ pub type Ended = Arc<Mutex<HashMap<(RoutineName, Outcome), u64>>>;
 pub struct Handle {
     pub(super) nudges: mpsc::UnboundedSender<RoutineName>,
     pub hooked: watch::Receiver<Hooked>,
-    pub(super) letters: mpsc::Sender<Letter>,
+    pub(super) envelopes: mpsc::Sender<Envelope>,
     pub health: watch::Receiver<Health>,
     pub ended: Ended,
 }
@@ -155,9 +155,9 @@ impl Handle {
         let _ = self.nudges.send(name);
     }
 
-    pub async fn order(&self, order: Order) -> Result<Receipt> {
+    pub async fn command(&self, command: Command) -> Result<Receipt> {
         let (reply, replied) = oneshot::channel();
-        let _ = self.letters.send((order, reply)).await;
+        let _ = self.envelopes.send((command, reply)).await;
         replied.await.unwrap_or_else(|_| Err(Fault::new(FaultKind::DaemonDown, "loopd is shutting down")))
     }
 }

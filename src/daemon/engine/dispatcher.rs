@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::command::Runs;
-use super::listeners::Shifts;
+use super::listeners::RunIntervals;
 use super::tx::Ticket;
 use crate::daemon::run::{self, Conclusion, Job};
 use crate::model::config::Config;
@@ -22,11 +22,11 @@ use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
 use crate::system::store::{OpenRun, Store};
 
-pub struct Crew {
+pub struct Dispatcher {
     store: Store,
     places: Arc<Places>,
     bell: Arc<Notify>,
-    shifts: Shifts,
+    intervals: RunIntervals,
     /// Ids rise with time, so this is oldest first.
     pub queue: BTreeMap<RunId, Ticket>,
     /// A run stays here until its conclusion is recorded.
@@ -57,13 +57,13 @@ enum Return {
     Postponed(Ticket, Fault),
 }
 
-impl Crew {
-    pub fn new(store: Store, places: Arc<Places>, bell: Arc<Notify>, shifts: Shifts) -> Self {
+impl Dispatcher {
+    pub fn new(store: Store, places: Arc<Places>, bell: Arc<Notify>, intervals: RunIntervals) -> Self {
         Self {
             store,
             places,
             bell,
-            shifts,
+            intervals,
             queue: BTreeMap::new(),
             working: HashMap::new(),
             tasks: JoinSet::new(),
@@ -149,14 +149,14 @@ impl Crew {
             .insert(id, Hand { routine: routine.name.clone(), parent, is_here, turn_in, stop, locks: Vec::new() });
         let (config, places, store) = (Arc::clone(config), Arc::clone(&self.places), self.store.clone());
         let job = Job { id, routine, revision: ticket.revision, config, places, store, bell: Arc::clone(&self.bell) };
-        let shifts = self.shifts.clone();
+        let intervals = self.intervals.clone();
         self.tasks.spawn(async move {
             let opener = job.clone();
             let returned = match job.store.write_with(job.flush_at_open(), move |db| opener.open(db)).await {
                 Ok(Some(opened)) => {
-                    shifts.begin(&job.routine, id);
+                    intervals.begin(&job.routine, id);
                     let (conclusion, locks) = run::drive(&job, opened, turn, signal).await;
-                    shifts.end(&job.routine.name, id);
+                    intervals.end(&job.routine.name, id);
                     Return::Concluded(conclusion, locks)
                 }
                 Ok(None) => Return::Withdrawn,

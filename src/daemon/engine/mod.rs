@@ -20,10 +20,10 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use self::command::{Ended, Handle, Health, Letter, Order, Receipt, Runs};
-use self::dispatcher::Crew;
-use self::listeners::{Listeners, Shifts};
-use self::tx::{Books, Effect};
+use self::command::{Command, Ended, Envelope, Handle, Health, Receipt, Runs};
+use self::dispatcher::Dispatcher;
+use self::listeners::{Listeners, RunIntervals};
+use self::tx::{Effect, Tx};
 use self::wakes::Wakes;
 use self::watcher::Watched;
 use crate::daemon::run;
@@ -52,11 +52,11 @@ pub struct Engine {
     config: Arc<Config>,
     up_since: Timestamp,
     health: watch::Sender<Health>,
-    letters: mpsc::Receiver<Letter>,
+    envelopes: mpsc::Receiver<Envelope>,
     nudges: mpsc::UnboundedReceiver<RoutineName>,
     listeners: Listeners,
     wakes: Wakes,
-    crew: Crew,
+    dispatcher: Dispatcher,
     watched: watch::Sender<Watched>,
     ended: Ended,
     /// Tells the courier to look at the outbox.
@@ -84,21 +84,21 @@ impl Engine {
             problems: Vec::new(),
             trouble: None,
         });
-        let (sender, letters) = mpsc::channel(64);
-        let (bell, shifts) = (Arc::default(), Shifts::default());
-        let crew = Crew::new(store.clone(), Arc::clone(&places), Arc::clone(&bell), shifts.clone());
+        let (sender, envelopes) = mpsc::channel(64);
+        let (bell, intervals) = (Arc::default(), RunIntervals::default());
+        let dispatcher = Dispatcher::new(store.clone(), Arc::clone(&places), Arc::clone(&bell), intervals.clone());
         let (wakes, queue_is_old, reload_due, failed_at) = (Wakes::default(), true, true, None);
         let (watched, hooked, (nudger, nudges)) =
             (watch::Sender::default(), watch::Sender::default(), mpsc::unbounded_channel());
         let ended = Ended::default();
         let handle = Handle {
-            letters: sender,
+            envelopes: sender,
             nudges: nudger,
             hooked: hooked.subscribe(),
             health: watcher,
             ended: Arc::clone(&ended),
         };
-        let listeners = Listeners::new(store.clone(), Arc::clone(&places), handle.clone(), hooked, shifts);
+        let listeners = Listeners::new(store.clone(), Arc::clone(&places), handle.clone(), hooked, intervals);
         tokio::spawn(watcher::run(watched.subscribe(), handle.clone()));
         let engine = Self {
             store,
@@ -107,11 +107,11 @@ impl Engine {
             config,
             up_since,
             health,
-            letters,
+            envelopes,
             nudges,
             listeners,
             wakes,
-            crew,
+            dispatcher,
             watched,
             ended,
             bell,
@@ -139,20 +139,23 @@ impl Engine {
         let mut next_ping = Instant::now();
         loop {
             if let Some(period) = watchdog.filter(|_| Instant::now() >= next_ping) {
-                systemd::alive(&self.crew.summary());
+                systemd::alive(&self.dispatcher.summary());
                 next_ping = Instant::now() + period;
             }
-            let wake =
-                [self.wakes.earliest(), self.crew.opening].into_iter().flatten().min().filter(|_| !self.is_resting());
+            let wake = [self.wakes.earliest(), self.dispatcher.opening]
+                .into_iter()
+                .flatten()
+                .min()
+                .filter(|_| !self.is_resting());
             let look_again = [self.look_again(), watchdog.map(|_| next_ping)].into_iter().flatten().min();
             tokio::select! {
                 woken = timer.wait(wake) => woken.map_err(timer_failed)?,
                 () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
-                returned = self.crew.collect() => returned.unwrap_or_else(|fault| self.failed(&fault)),
-                Some((order, reply)) = self.letters.recv() => {
+                returned = self.dispatcher.collect() => returned.unwrap_or_else(|fault| self.failed(&fault)),
+                Some((command, reply)) = self.envelopes.recv() => {
                     // What is due now belongs to the state before the order.
                     self.round().await;
-                    let _ = reply.send(self.obey(order).await);
+                    let _ = reply.send(self.obey(command).await);
                 }
                 Some(name) = self.nudges.recv() => {
                     let others = std::iter::from_fn(|| self.nudges.try_recv().ok());
@@ -170,10 +173,10 @@ impl Engine {
     }
 
     fn look_again(&self) -> Option<Instant> {
-        if !self.crew.concluded.is_empty() && !self.is_resting() {
+        if !self.dispatcher.concluded.is_empty() && !self.is_resting() {
             return Some(Instant::now());
         }
-        let polls = self.failed_at.is_some() || self.crew.awaits_folder || !self.crew.strangers.is_empty();
+        let polls = self.failed_at.is_some() || self.dispatcher.awaits_folder || !self.dispatcher.strangers.is_empty();
         polls.then(|| Instant::now() + POLL)
     }
 
@@ -199,19 +202,19 @@ impl Engine {
 
     async fn advance(&mut self) -> Result<()> {
         if self.queue_is_old {
-            self.transact(|books| books.review_queue()).await?;
+            self.transact(|tx| tx.review_queue()).await?;
             self.queue_is_old = false;
         }
         if self.reload_due {
             self.reload().await?;
         }
         let due: Vec<_> = self.wakes.due(clock::now()).take(BATCH).cloned().collect();
-        if !due.is_empty() || !self.crew.concluded.is_empty() || !self.crew.strangers.is_empty() {
+        if !due.is_empty() || !self.dispatcher.concluded.is_empty() || !self.dispatcher.strangers.is_empty() {
             // A claim alone starts nothing. If a power cut undoes it, it is made again.
-            let flush = if self.crew.concluded.is_empty() { Flush::Later } else { Flush::Now };
-            self.transact_with(flush, move |books| due.iter().try_for_each(|name| books.claim(name))).await?;
+            let flush = if self.dispatcher.concluded.is_empty() { Flush::Later } else { Flush::Now };
+            self.transact_with(flush, move |tx| due.iter().try_for_each(|name| tx.claim(name))).await?;
         }
-        self.crew.dispatch(
+        self.dispatcher.dispatch(
             &self.config,
             Situation { now: clock::now(), up_since: self.up_since, zone: &self.config.timezone },
         )
@@ -224,40 +227,40 @@ impl Engine {
         self.health.send_modify(|health| health.trouble = Some(fault.to_string()));
     }
 
-    async fn obey(&mut self, order: Order) -> Result<Receipt> {
+    async fn obey(&mut self, command: Command) -> Result<Receipt> {
         // Runs are told first, so that they can be stopped even when the disk is full.
-        match &order {
-            Order::Stop(runs) => self.crew.stop(runs, Stop::Asked),
-            Order::Remove(name) => self.crew.stop(&Runs::Of(name.clone()), Stop::Removed),
-            Order::Brake => self.crew.stop(&Runs::All, Stop::Brake),
+        match &command {
+            Command::Stop(runs) => self.dispatcher.stop(runs, Stop::Asked),
+            Command::Remove(name) => self.dispatcher.stop(&Runs::Of(name.clone()), Stop::Removed),
+            Command::Brake => self.dispatcher.stop(&Runs::All, Stop::Brake),
             _ => {}
         }
-        match order {
-            Order::Reload => self.reload().await,
-            Order::Add { offers, replace } => self.transact(move |books| books.add(offers, replace)).await,
-            Order::Start { name, all_tasks } => self.transact(move |books| books.start(&name, all_tasks)).await,
-            Order::Refresh(name) => {
+        match command {
+            Command::Reload => self.reload().await,
+            Command::Add { offers, replace } => self.transact(move |tx| tx.add(offers, replace)).await,
+            Command::Start { name, all_tasks } => self.transact(move |tx| tx.start(&name, all_tasks)).await,
+            Command::Refresh(name) => {
                 let runs = Runs::Of(name.clone());
-                self.transact(move |books| books.refresh(&name)).await.inspect(|_| self.crew.stop(&runs, Stop::Refresh))
+                self.transact(move |tx| tx.refresh(&name)).await.inspect(|_| self.dispatcher.stop(&runs, Stop::Refresh))
             }
-            Order::TakeIn(name, checklist) => self.transact(move |books| books.take_in(&name, &checklist)).await,
-            Order::MarkRead(ids) => {
+            Command::TakeIn(name, checklist) => self.transact(move |tx| tx.take_in(&name, &checklist)).await,
+            Command::MarkRead(ids) => {
                 self.store.write(move |db| db.mark_read(ids.as_deref()).map(|()| Receipt::default())).await
             }
-            Order::Stop(runs) => self.transact(move |books| books.stop(&runs)).await,
-            Order::Say(id, word) => self.transact(move |books| books.hear(id, word)).await,
-            Order::Continue(id, extension) => self.transact(move |books| books.reopen(id, extension)).await,
-            Order::Pause(name) => self.transact(move |books| books.pause(&name)).await,
-            Order::Resume(name) => self.transact(move |books| books.resume(&name)).await,
-            Order::Remove(name) => self.transact(move |books| books.remove(&name)).await,
-            Order::Finish(name, reason) => self.transact(move |books| books.finish(&name, reason)).await,
-            Order::Retry(which) => self.transact(move |books| books.retry(&which)).await,
-            Order::Brake => self.transact(|books| books.brake()).await,
-            Order::ResumeAll => self.transact(|books| books.resume_all()).await,
+            Command::Stop(runs) => self.transact(move |tx| tx.stop(&runs)).await,
+            Command::Say(id, word) => self.transact(move |tx| tx.hear(id, word)).await,
+            Command::Continue(id, extension) => self.transact(move |tx| tx.reopen(id, extension)).await,
+            Command::Pause(name) => self.transact(move |tx| tx.pause(&name)).await,
+            Command::Resume(name) => self.transact(move |tx| tx.resume(&name)).await,
+            Command::Remove(name) => self.transact(move |tx| tx.remove(&name)).await,
+            Command::Finish(name, reason) => self.transact(move |tx| tx.finish(&name, reason)).await,
+            Command::Retry(which) => self.transact(move |tx| tx.retry(&which)).await,
+            Command::Brake => self.transact(|tx| tx.brake()).await,
+            Command::ResumeAll => self.transact(|tx| tx.resume_all()).await,
         }
     }
 
-    async fn transact(&mut self, work: impl FnOnce(&mut Books<'_>) -> Result<()> + Send + 'static) -> Result<Receipt> {
+    async fn transact(&mut self, work: impl FnOnce(&mut Tx<'_>) -> Result<()> + Send + 'static) -> Result<Receipt> {
         self.transact_with(Flush::Now, work).await
     }
 
@@ -265,28 +268,28 @@ impl Engine {
     async fn transact_with(
         &mut self,
         flush: Flush,
-        work: impl FnOnce(&mut Books<'_>) -> Result<()> + Send + 'static,
+        work: impl FnOnce(&mut Tx<'_>) -> Result<()> + Send + 'static,
     ) -> Result<Receipt> {
         let (config, places, up_since) = (Arc::clone(&self.config), Arc::clone(&self.places), self.up_since);
-        let (own, concluded) = (self.crew.own(), self.crew.concluded.clone());
+        let (own, concluded) = (self.dispatcher.own(), self.dispatcher.concluded.clone());
         let commit = self.store.write_with(flush, move |db| {
-            let mut books = Books::new(db, &config, clock::now(), up_since);
-            let strangers = books.recover(|id| own.contains(&id), |id| run::bury(&places, id))?;
-            concluded.iter().try_for_each(|(id, conclusion)| books.settle(*id, conclusion))?;
-            work(&mut books)?;
-            Ok((strangers, books.effects, books.receipt))
+            let mut tx = Tx::new(db, &config, clock::now(), up_since);
+            let strangers = tx.recover(|id| own.contains(&id), |id| run::bury(&places, id))?;
+            concluded.iter().try_for_each(|(id, conclusion)| tx.settle(*id, conclusion))?;
+            work(&mut tx)?;
+            Ok((strangers, tx.effects, tx.receipt))
         });
         let (strangers, effects, receipt) = commit.await?;
-        self.crew.strangers = strangers;
-        self.crew.release();
+        self.dispatcher.strangers = strangers;
+        self.dispatcher.release();
         if !self.config.channels.is_empty() {
             self.bell.notify_one();
         }
         journal::changes(&receipt);
         for effect in effects {
             match effect {
-                Effect::Queue(ticket) => drop(self.crew.queue.insert(ticket.run.id, ticket)),
-                Effect::Unqueue(id) => drop(self.crew.queue.remove(&id)),
+                Effect::Queue(ticket) => drop(self.dispatcher.queue.insert(ticket.run.id, ticket)),
+                Effect::Unqueue(id) => drop(self.dispatcher.queue.remove(&id)),
                 Effect::Wake(name, wake) => self.wakes.set(name, wake),
                 Effect::Watch(name, file) => self.watched.send_modify(|watched| match file {
                     Some(file) => drop(watched.insert(name, file)),
@@ -318,14 +321,14 @@ impl Engine {
     /// What cannot be recorded in time is found by the next daemon, as after a crash.
     async fn shut_down(mut self, mut signals: Signals) {
         systemd::stopping();
-        tracing::info!("stopping, with {}", self.crew.summary());
-        self.letters.close();
-        while self.letters.try_recv().is_ok() {}
-        self.crew.stop(&Runs::All, Stop::Shutdown);
+        tracing::info!("stopping, with {}", self.dispatcher.summary());
+        self.envelopes.close();
+        while self.envelopes.try_recv().is_ok() {}
+        self.dispatcher.stop(&Runs::All, Stop::Shutdown);
         let limit = Instant::now() + SHUTDOWN_LIMIT;
-        while self.crew.has_tasks() {
+        while self.dispatcher.has_tasks() {
             tokio::select! {
-                _ = self.crew.collect() => {}
+                _ = self.dispatcher.collect() => {}
                 () = sleep_until(limit) => break,
                 caught = signals.next() => if caught == Caught::Quit { break },
             }

@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_secs(1);
 /// At shutdown, a message in flight gets this long to be recorded as sent.
 const LAST_CALL: Duration = Duration::from_secs(5);
 
-pub struct Courier {
+pub struct Outbox {
     pub store: Store,
     pub places: Arc<Places>,
     pub health: watch::Receiver<Health>,
@@ -29,7 +29,7 @@ pub struct Courier {
     pub timer: WallTimer,
 }
 
-impl Courier {
+impl Outbox {
     pub async fn run(mut self, mut closing: oneshot::Receiver<()>) {
         let (mut sending, mut busy) = (JoinSet::new(), HashSet::new());
         let mut config: Option<Arc<Config>> = None;
@@ -64,10 +64,10 @@ impl Courier {
 /// Returns the channel once the attempt is recorded, so that a full disk does not send one message over and over.
 async fn carry(parcel: Parcel, store: Store, config: Arc<Config>, places: Arc<Places>) -> String {
     let Parcel { id, channel, message, due_at, attempts, .. } = parcel;
-    let setback = channels::send(&channel, &message, &config, &places).await.err();
-    let retry = setback.and_then(|setback| {
-        let retry = alert::retry(setback.kind, attempts, due_at, clock::now());
-        let (title, why) = (&message.title, setback.why);
+    let failure = channels::send(&channel, &message, &config, &places).await.err();
+    let retry = failure.and_then(|failure| {
+        let retry = alert::retry(failure.kind, attempts, due_at, clock::now());
+        let (title, why) = (&message.title, failure.why);
         match retry {
             Some(_) if attempts > 0 => {
                 tracing::debug!(channel, "channel {channel} still does not take \"{title}\": {why}")

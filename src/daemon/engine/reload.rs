@@ -23,14 +23,14 @@ impl Engine {
         let (config, scan) =
             reading.await.map_err(|error| Fault::failed(format!("the reload was cut off: {error}")))?;
         if config.timezone != self.config.timezone {
-            self.transact(|books| books.leave_zone()).await?;
+            self.transact(|tx| tx.leave_zone()).await?;
             self.wake_all().await?;
         }
         self.config = Arc::clone(&config);
         self.health.send_modify(|health| health.config = config);
 
         let exists = |file: &Path| !file.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        let receipt = self.transact(move |books| books.sync_folders(scan, exists)).await?;
+        let receipt = self.transact(move |tx| tx.sync_folders(scan, exists)).await?;
         self.reload_due = false;
         receipt.problems.iter().for_each(|problem| tracing::error!("{problem}"));
         self.health.send_modify(|health| health.problems = receipt.problems.iter().map(Fault::to_string).collect());

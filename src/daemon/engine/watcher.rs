@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::command::{Handle, Order};
+use super::command::{Command, Handle};
 use crate::model::id::RoutineName;
 use crate::rules::checklist::Checklist;
 use crate::system::load;
@@ -37,7 +37,7 @@ pub async fn run(mut watched: watch::Receiver<Watched>, engine: Handle) {
         seen = looked;
         for (name, checklist) in edited {
             // The engine leaves a file to the run that is using it, and says so by naming that run.
-            let receipt = engine.order(Order::TakeIn(name.clone(), Arc::new(checklist))).await;
+            let receipt = engine.command(Command::TakeIn(name.clone(), Arc::new(checklist))).await;
             if let Some(seen) = seen.get_mut(&name).filter(|_| receipt.is_ok_and(|receipt| receipt.runs.is_empty())) {
                 seen.taken_in = seen.last;
             }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Desk;
+use super::Ops;
 use crate::model::fault::Result;
 use crate::model::notice::{Alert, Item, Kind, Message};
 use crate::model::run::{Ending, Outcome, Run};
@@ -11,7 +11,7 @@ use crate::model::text::one_line;
 use crate::rules::alert;
 use crate::rules::checklist::Remark;
 
-impl Desk<'_> {
+impl Ops<'_> {
     pub(super) fn report(self, row: &Run, ending: &Ending, is_repeat: bool, has_failing_task: bool) -> Result<()> {
         if alert::shows_health(ending) && !has_failing_task {
             self.clear_failures(row)?;

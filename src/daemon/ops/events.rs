@@ -1,11 +1,11 @@
 //! Handing events to a run, and giving each its fate when that run ends.
 
-use super::Desk;
+use super::Ops;
 use crate::model::event::{Detail, Event, EventState, Source};
 use crate::model::fault::Result;
 use crate::model::id::RunId;
 use crate::model::notice::{Alert, Kind};
-use crate::model::pull::{Deed, Duty, PullRef, Push};
+use crate::model::pull::{Deed, PullRef, PullWork, Push};
 use crate::model::run::{Cause, Ending};
 use crate::model::text::counted;
 use crate::rules::triage::{decisions, fate, pacing};
@@ -13,7 +13,7 @@ use crate::system::store::OpenRun;
 
 const MAX_LISTED: usize = 10;
 
-impl Desk<'_> {
+impl Ops<'_> {
     /// The events that `run` has, after taking a batch if it has none. A run that a schedule started takes none.
     pub fn take_events(self, run: &OpenRun) -> Result<Vec<Event>> {
         let (db, name) = (self.db, &self.routine.name);
@@ -46,11 +46,11 @@ impl Desk<'_> {
     }
 
     /// What a run on this pull request may do. `None` once it is closed.
-    pub fn duty(self, name: &PullRef) -> Result<Option<Duty>> {
+    pub fn duty(self, name: &PullRef) -> Result<Option<PullWork>> {
         Ok(self.db.pull(&self.routine.name, name)?.and_then(|pull| {
             let Source::GithubPr(watch) = &self.routine.subscription(&pull.source)?.source else { return None };
             let (remote, may, stale, decisions) = (watch.remote.clone(), watch.may, Vec::new(), Default::default());
-            Some(Duty { pull, remote, may, stale, decisions, fetched: None, push: None })
+            Some(PullWork { pull, remote, may, stale, decisions, fetched: None, push: None })
         }))
     }
 
@@ -79,7 +79,7 @@ impl Desk<'_> {
         self.report_unhandled(&events, Some(row))
     }
 
-    fn decide(self, event: &mut Event, duty: &Duty, retries: u32) -> Result<()> {
+    fn decide(self, event: &mut Event, duty: &PullWork, retries: u32) -> Result<()> {
         let is_rerun = |other: &Event| {
             let act = other.decision.as_ref().and_then(|decision| decision.act.as_ref());
             other.detail.commit() == event.detail.commit()

@@ -17,7 +17,7 @@ use crate::model::run::{Ending, Run};
 use crate::system::store::{Closed, Db, OpenRun};
 
 #[derive(Clone, Copy)]
-pub struct Desk<'a> {
+pub struct Ops<'a> {
     pub db: Db<'a>,
     pub config: &'a Config,
     pub routine: &'a Routine,
@@ -26,7 +26,7 @@ pub struct Desk<'a> {
     pub sends: bool,
 }
 
-impl Desk<'_> {
+impl Ops<'_> {
     /// Ends a run, and returns the row that stands for it.
     pub fn close(self, run: &OpenRun, ending: &Ending) -> Result<(Closed, Run)> {
         let closed = self.db.end_run(run, ending, self.now)?;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Desk;
+use super::Ops;
 use crate::model::fan::Each;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::RunId;
@@ -10,10 +10,10 @@ use crate::model::limit::{Amount, Limit, Scope, Window};
 use crate::model::notice::{Alert, Kind};
 use crate::model::routine::Loop;
 use crate::model::run::RunState;
-use crate::model::story::{Awaited, Extension, Happening, Request, Word};
+use crate::model::story::{Awaited, Extension, Request, TimelineEvent, Word};
 use crate::model::text::one_line;
 use crate::rules::budget;
-use crate::rules::policy::History;
+use crate::rules::policy::RunProgress;
 use crate::system::store::{Db, OpenRun};
 
 fn ways_to_answer(run: RunId, awaited: Awaited) -> String {
@@ -34,9 +34,9 @@ impl Request {
     }
 }
 
-impl Desk<'_> {
+impl Ops<'_> {
     /// Makes the run wait, and tells its owner once.
-    pub fn ask(self, run: RunId, history: &History, request: &Request) -> Result<()> {
+    pub fn ask(self, run: RunId, history: &RunProgress, request: &Request) -> Result<()> {
         let Request { awaited, text } = request;
         self.db.save_history(run, history)?;
         self.db.await_person(run, *awaited, &request.describe(run))?;
@@ -45,7 +45,7 @@ impl Desk<'_> {
         let kind = if *awaited == Awaited::Reply { Kind::Question } else { Kind::Approval };
         let alert = Alert::new(kind, &format!("{text}\n\n{look}{}.", ways_to_answer(run, *awaited)));
         // Even from the foreground, which nobody watches all night.
-        Desk { sends: true, ..self }.raise(Alert { run: Some(run), key: format!("run {run} waits"), ..alert })
+        Ops { sends: true, ..self }.raise(Alert { run: Some(run), key: format!("run {run} waits"), ..alert })
     }
 
     /// Two fan-outs at once would do the same items twice. `family` is the one that is to go on, if it is not new.
@@ -126,7 +126,7 @@ pub fn hear(db: Db<'_>, id: RunId, word: Word, now: Timestamp) -> Result<OpenRun
     }
     let mut history = db.history(id)?.unwrap_or_default();
     if word == Word::Reject(None) {
-        db.tell(id, history.started, Happening::Rejected { text: String::new() }, now)?;
+        db.tell(id, history.started, TimelineEvent::Rejected { text: String::new() }, now)?;
         db.ask_to_stop(id)?;
     } else {
         db.tell(id, history.started, history.hear(word), now)?;

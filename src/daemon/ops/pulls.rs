@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Desk;
+use super::Ops;
 use crate::model::event::{Arrival, Detail, Event, EventState, Source, SourceId};
 use crate::model::fault::Result;
 use crate::model::id::RunId;
@@ -13,7 +13,7 @@ use crate::rules::triage::github::PullRequest;
 use crate::rules::triage::pull::{self, MAX_ROUNDS};
 use crate::system::store::SourceRow;
 
-impl Desk<'_> {
+impl Ops<'_> {
     /// Takes in one poll, and returns whether there is anything new.
     pub fn take_in_pull(
         self,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::Desk;
+use super::Ops;
 use crate::model::fault::Result;
 use crate::model::run::{Cause, Ending, Skip};
 use crate::model::task::TaskState;
@@ -13,7 +13,7 @@ use crate::rules::policy::{Agenda, DueTask};
 use crate::rules::schedule::tasks;
 use crate::system::store::OpenRun;
 
-impl Desk<'_> {
+impl Ops<'_> {
     /// Takes in the file as its owner left it. New tasks start from `since`.
     pub fn take_in(self, checklist: &Checklist, since: Timestamp) -> Result<HashMap<String, TaskState>> {
         self.report_problems(&checklist.problems)?;

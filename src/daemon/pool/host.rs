@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::seats::Seats;
 use super::visit::Visit;
-use super::wire::{self, Asks, ErrandId, Letter, PIECE, Parcel, Pulse, Reply, Visitor, Yield};
+use super::wire::{self, Asks, Envelope, PIECE, Parcel, Pulse, RemoteStepId, Reply, Visitor, Yield};
 use crate::model::fault::{Fault, Result};
 use crate::model::pool::Bytes;
 use crate::model::step::Stop;
@@ -29,15 +29,15 @@ pub struct Host {
     pub is_closing: watch::Receiver<bool>,
 }
 
-pub struct Door(pub Arc<Host>);
+pub struct Listener(pub Arc<Host>);
 
 #[activities]
-impl Door {
+impl Listener {
     #[activity(name = "loopd")]
     pub async fn open(
         self: Arc<Self>,
         context: ActivityContext,
-        letter: Letter,
+        letter: Envelope,
     ) -> Result<Result<Parcel>, ActivityError> {
         Ok(self.0.answer(&context, letter).await)
     }
@@ -48,9 +48,9 @@ impl Host {
         Places { state: self.served.join(daemon), ..self.places.clone() }
     }
 
-    async fn answer(&self, context: &ActivityContext, Letter { from, asks }: Letter) -> Result<Parcel> {
+    async fn answer(&self, context: &ActivityContext, Envelope { from, asks }: Envelope) -> Result<Parcel> {
         let folder = self.places_of(&from.daemon).run(from.run);
-        let file = |of: &ErrandId, kind| folder.join("parcels").join(format!("{}.{kind}", of.0));
+        let file = |of: &RemoteStepId, kind| folder.join("parcels").join(format!("{}.{kind}", of.0));
         match asks {
             Asks::Seat => self.hold_seat(context, &from).await,
             Asks::Rise => {
@@ -75,7 +75,7 @@ impl Host {
                 return Ok(Parcel::Inline(json!(Bytes(piece))));
             }
             Asks::Step(parcel) => {
-                let id = ErrandId(context.info().activity_id.clone());
+                let id = RemoteStepId(context.info().activity_id.clone());
                 let stored = file(&id, "request");
                 let request = match parcel {
                     Parcel::Inline(request) => serde_json::from_value(request).map_err(wire::unreadable),

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::link::{Link, Miss, RETRY, Sight};
-use super::wire::{self, Asks, ErrandId, Letter, PIECE, Parcel, Pulse, Reply, Request, Visitor};
+use super::wire::{self, Asks, Envelope, PIECE, Parcel, Pulse, RemoteStepId, Reply, Request, Visitor};
 use crate::model::fault::Fault;
 use crate::model::pool::{Bytes, Posting};
 
@@ -26,7 +26,7 @@ pub struct Line {
 /// A step that is on its way, or at work. Dropping this leaves it so.
 pub struct Call {
     line: Line,
-    id: ErrandId,
+    id: RemoteStepId,
     outcome: BoxFuture<'static, Result<Reply, Miss>>,
 }
 
@@ -47,8 +47,8 @@ impl Line {
         }
     }
 
-    async fn post(&self, id: &ErrandId, asks: Asks) {
-        let letter = Letter { from: self.visitor.clone(), asks };
+    async fn post(&self, id: &RemoteStepId, asks: Asks) {
+        let letter = Envelope { from: self.visitor.clone(), asks };
         while let Err(fault) = self.link.start(&self.queue, id, &letter).await {
             self.trouble.send_replace(Some(fault));
             tokio::time::sleep(RETRY).await;
@@ -62,7 +62,7 @@ impl Line {
         self.link.outcome(&id).await
     }
 
-    async fn dispatch(&self, id: &ErrandId, request: Request) -> Result<(), Miss> {
+    async fn dispatch(&self, id: &RemoteStepId, request: Request) -> Result<(), Miss> {
         let request = json!(request);
         let bytes = request.to_string().into_bytes();
         let mut parcel = Parcel::Inline(request);
@@ -77,7 +77,7 @@ impl Line {
         Ok(())
     }
 
-    async fn collect(&self, id: &ErrandId) -> Result<Reply, Miss> {
+    async fn collect(&self, id: &RemoteStepId) -> Result<Reply, Miss> {
         let unreadable = |fault: Fault| Miss::Lost(fault.to_string());
         let size = match self.link.outcome(id).await? {
             Parcel::Inline(reply) => {
@@ -96,7 +96,7 @@ impl Line {
     }
 
     /// With no `request`, it follows one that was sent earlier.
-    pub fn call(&self, id: ErrandId, request: Option<Request>) -> Call {
+    pub fn call(&self, id: RemoteStepId, request: Option<Request>) -> Call {
         let (line, own_id) = (self.clone(), id.clone());
         let outcome = async move {
             if let Some(request) = request {

@@ -14,10 +14,10 @@ use temporalio_common::error::IncomingError;
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
 use tokio::sync::Mutex;
 
-use super::host::Door;
-use super::wire::{Asks, ErrandId, Letter, Parcel, Pulse, Visitor};
+use super::host::Listener;
+use super::wire::{Asks, Envelope, Parcel, Pulse, RemoteStepId, Visitor};
 use crate::model::config::Config;
-use crate::model::fault::{Fault, Flaw, Result};
+use crate::model::fault::{Diagnostic, Fault, Result};
 use crate::model::pool::{PoolName, Temporal, Tls, WorkerName};
 use crate::model::text::one_line;
 use crate::system::load::Surroundings;
@@ -53,10 +53,10 @@ pub struct Sight {
 
 impl Link {
     pub fn of(config: &Config) -> Result<Self> {
-        let server = config.temporal.clone().ok_or_else(Flaw::no_temporal_server)?;
+        let server = config.temporal.clone().ok_or_else(Diagnostic::no_temporal_server)?;
         let read = |name: &String| {
             let missing =
-                || Flaw::new(format!("{name}, which [temporal] names, is not set"), "put it in the `env_file`");
+                || Diagnostic::new(format!("{name}, which [temporal] names, is not set"), "put it in the `env_file`");
             Surroundings::of(config, None).value(name).ok_or_else(missing)
         };
         server.tls.as_ref().map(tls).transpose()?;
@@ -116,7 +116,7 @@ impl Link {
     }
 
     /// Safe to repeat: the server starts one activity for an id, and tries it once.
-    pub async fn start(&self, queue: &str, id: &ErrandId, letter: &Letter) -> Result<()> {
+    pub async fn start(&self, queue: &str, id: &RemoteStepId, letter: &Envelope) -> Result<()> {
         let (patience, is_claim) = (self.server.lost_after.as_duration(), matches!(letter.asks, Asks::Seat));
         let options = ActivityStartOptions::with_start_to_close_timeout(queue, &id.0, FOR_EVER)
             .schedule_to_start_timeout(if is_claim { Duration::from_secs(3600) } else { patience })
@@ -129,15 +129,15 @@ impl Link {
             })
             .build();
         let client = self.client().await?;
-        match self.in_time(client.start_activity(Door::open, letter.clone(), options)).await? {
+        match self.in_time(client.start_activity(Listener::open, letter.clone(), options)).await? {
             Ok(_) | Err(StartActivityError::AlreadyStarted { .. }) => Ok(()),
             Err(error) => Err(self.fault(&error)),
         }
     }
 
     /// `None` if the server knows of no such activity.
-    pub async fn look(&self, id: &ErrandId) -> Result<Option<Sight>> {
-        let handle = self.client().await?.get_activity_handle(Door::open, &id.0, None);
+    pub async fn look(&self, id: &RemoteStepId) -> Result<Option<Sight>> {
+        let handle = self.client().await?.get_activity_handle(Listener::open, &id.0, None);
         let options = ActivityDescribeOptions::builder().include_heartbeat_details(true).build();
         match self.in_time(handle.describe(options)).await? {
             Ok(it) => Ok(Some(Sight {
@@ -151,10 +151,10 @@ impl Link {
     }
 
     /// Waits out any trouble with the server.
-    pub async fn outcome(&self, id: &ErrandId) -> Result<Parcel, Miss> {
+    pub async fn outcome(&self, id: &RemoteStepId) -> Result<Parcel, Miss> {
         loop {
             if let Ok(client) = self.client().await {
-                let why = match client.get_activity_handle(Door::open, &id.0, None).result().await {
+                let why = match client.get_activity_handle(Listener::open, &id.0, None).result().await {
                     Ok(answer) => return answer.map_err(|fault| Miss::Lost(fault.to_string())),
                     Err(ActivityResultError::NotFound(_)) => {
                         return Err(Miss::Lost("Temporal has no record of it".to_owned()));
@@ -178,13 +178,13 @@ impl Link {
     }
 
     /// In the background, until the server has heard. It may overtake the start, so it waits a little for that.
-    pub fn cancel(&self, id: &ErrandId) {
+    pub fn cancel(&self, id: &RemoteStepId) {
         let (link, id) = (self.clone(), id.clone());
         tokio::spawn(async move {
             let mut refusals = 0;
             while refusals < 10 {
                 if let Ok(client) = link.client().await {
-                    let handle = client.get_activity_handle(Door::open, &id.0, None);
+                    let handle = client.get_activity_handle(Listener::open, &id.0, None);
                     match link.in_time(handle.cancel(Default::default())).await {
                         Ok(Ok(())) => return,
                         Ok(Err(_)) if link.look(&id).await.is_ok() => refusals += 1,
@@ -198,7 +198,7 @@ impl Link {
 
     /// Asks the pool for a seat, or goes on asking. Returns the worker that has given one.
     pub async fn claim(&self, pool: &PoolName, from: &Visitor) -> Result<Option<WorkerName>> {
-        self.start(&pool.to_string(), &from.claim(), &Letter { from: from.clone(), asks: Asks::Seat }).await?;
+        self.start(&pool.to_string(), &from.claim(), &Envelope { from: from.clone(), asks: Asks::Seat }).await?;
         Ok(self.look(&from.claim()).await?.and_then(|sight| sight.worker))
     }
 }

@@ -10,4 +10,4 @@ pub mod worker;
 
 pub use self::line::{Call, Line, News};
 pub use self::link::{Link, Miss};
-pub use self::wire::{ErrandId, Pulse, Reply, Request, Visitor, Yield};
+pub use self::wire::{Pulse, RemoteStepId, Reply, Request, Visitor, Yield};

@@ -21,7 +21,7 @@ use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
 use crate::work::exec::steps::AnyStep;
 use crate::work::exec::transcript::{Reader, Transcript};
-use crate::work::exec::{Bench, StopSignal, stopped};
+use crate::work::exec::{StopSignal, Workspace, stopped};
 
 /// In a run's folder while a step is at work, with that step's transcript.
 pub const STEP_FOLDER: &str = "step";
@@ -97,11 +97,11 @@ impl<'a> Visit<'a> {
         let _ = fs::remove_dir_all(&folder);
         let transcript = Transcript::in_folder(&folder).map_err(|error| Fault::io("write in", &folder, &error))?;
         self.has_begun.store(true, Ordering::Relaxed);
-        let mut bench = Bench::new(request.site, config, Arc::clone(&self.places), transcript, locks, stop);
+        let mut workspace = Workspace::new(request.site, config, Arc::clone(&self.places), transcript, locks, stop);
         let report = async {
-            bench.prepare()?;
-            request.stance.into_iter().for_each(|stance| bench.adopt(stance));
-            request.step.perform(&mut bench, self).await
+            workspace.prepare()?;
+            request.stance.into_iter().for_each(|stance| workspace.adopt(stance));
+            request.step.perform(&mut workspace, self).await
         };
         let yielded = report.await.map_or_else(failed, Yield::Report);
         let (mut reader, mut excerpt) = (Reader::new(folder.clone()), Excerpt::for_worker());
@@ -109,7 +109,12 @@ impl<'a> Visit<'a> {
             excerpt.push(&piece);
         }
         let _ = fs::remove_dir_all(&folder);
-        Ok(Reply { yielded, stance: Some(bench.stance()), calls: self.purse().bill(), transcript: excerpt.into_text() })
+        Ok(Reply {
+            yielded,
+            stance: Some(workspace.stance()),
+            calls: self.purse().bill(),
+            transcript: excerpt.into_text(),
+        })
     }
 }
 

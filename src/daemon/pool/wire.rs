@@ -41,23 +41,23 @@ impl Visitor {
         Self { daemon: format!("{}-{:.8}", host_name(), places.tag()), run }
     }
 
-    pub fn errand(&self) -> ErrandId {
-        ErrandId(format!("{}.{}.{}", self.daemon, self.run, uuid::Uuid::new_v4().simple()))
+    pub fn remote_step(&self) -> RemoteStepId {
+        RemoteStepId(format!("{}.{}.{}", self.daemon, self.run, uuid::Uuid::new_v4().simple()))
     }
 
     /// Always the same, so that a restarted daemon finds its place in the queue.
-    pub fn claim(&self) -> ErrandId {
-        ErrandId(format!("{}.{}", self.daemon, self.run))
+    pub fn claim(&self) -> RemoteStepId {
+        RemoteStepId(format!("{}.{}", self.daemon, self.run))
     }
 }
 
 /// An activity's id.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ErrandId(pub String);
+pub struct RemoteStepId(pub String);
 
 /// An activity's input.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Letter {
+pub struct Envelope {
     pub from: Visitor,
     pub asks: Asks,
 }
@@ -70,12 +70,12 @@ pub enum Asks {
     Step(Parcel),
     /// A piece of a step's request, or of its reply, that is too large for one payload.
     Put {
-        of: ErrandId,
+        of: RemoteStepId,
         offset: u64,
         piece: Bytes,
     },
     Get {
-        of: ErrandId,
+        of: RemoteStepId,
         offset: u64,
     },
 }

@@ -13,7 +13,7 @@ use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 use tokio::sync::watch;
 
-use super::host::{BEAT, Door, Host};
+use super::host::{BEAT, Host, Listener};
 use super::link::{Link, RETRY};
 use super::seats::Seats;
 use super::visit::STEP_FOLDER;
@@ -76,7 +76,7 @@ async fn serve(host: &Arc<Host>, link: &Link, pool: &PoolName, name: &WorkerName
         let slots = FixedSizeSlotSupplier::new(slots);
         let tuner = TunerHolder::builder().activity_task_slot_supplier(slots).local_activity_task_slot_supplier(slots);
         let options = WorkerOptions::new(queue)
-            .register_activities(Door(Arc::clone(host)))
+            .register_activities(Listener(Arc::clone(host)))
             .deployment_options(WorkerDeploymentOptions::from_build_id(VERSION.to_owned()))
             .tuner(
                 tuner

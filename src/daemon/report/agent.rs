@@ -79,7 +79,7 @@ pub fn agent_of(routine: &Routine, config: &Config, runs: Option<u64>) -> Option
         context: routine.context,
         can_call: paying.is_ok() && route.problem.is_none(),
         pays: route.payment,
-        pays_note: paying.unwrap_or_else(|flaw| flaw.to_string()),
+        pays_note: paying.unwrap_or_else(|diagnostic| diagnostic.to_string()),
         metering: route.metering,
         price: price.as_ref().and_then(|price| price.0.first()).map(|(_, rates)| *rates),
         price_estimated,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::metric::{Experiment, Score, Verdict, percent};
 use crate::model::run::Pass;
-use crate::model::story::{Entry, Happening};
+use crate::model::story::{Entry, TimelineEvent};
 use crate::model::tokens::Spend;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +34,7 @@ pub struct Row {
 pub fn experiments(story: &[Entry], passes: &[Pass]) -> Option<Experiments> {
     let tried = story
         .iter()
-        .filter_map(|it| if let Happening::Experiment(tried) = &it.what { Some((it.pass, tried)) } else { None });
+        .filter_map(|it| if let TimelineEvent::Experiment(tried) = &it.what { Some((it.pass, tried)) } else { None });
     let baseline = tried.clone().next()?.1.score?;
     let (mut best, mut table) = (baseline, Vec::new());
     for (pass, experiment) in tried {

@@ -54,10 +54,10 @@ impl Reports {
                 name: name.clone(),
                 can_call: paying.is_ok() && route.problem.is_none(),
                 pays: route.payment,
-                pays_note: paying.unwrap_or_else(|flaw| flaw.to_string()),
+                pays_note: paying.unwrap_or_else(|diagnostic| diagnostic.to_string()),
                 key: route.key.map(|key| key.place()),
                 metering: route.metering,
-                problem: route.problem.map(|flaw| flaw.to_string()),
+                problem: route.problem.map(|diagnostic| diagnostic.to_string()),
                 hold: hold.map(|hold| hold.reason),
             }
         };

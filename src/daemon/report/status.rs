@@ -15,7 +15,7 @@ use crate::model::limit::{Gauge, Window};
 use crate::model::period::{Instant, Period};
 use crate::model::routine::{Format, Routine, Snapshot, Trigger};
 use crate::model::run::{Outcome, Run, RunState, Skip};
-use crate::model::schedule_state::{Origin, Phase, RoutineState, Standing};
+use crate::model::schedule_state::{Origin, Phase, RoutineState, ScheduleState};
 use crate::model::story::{Symptom, Warning};
 use crate::rules::budget;
 use crate::rules::policy;
@@ -249,7 +249,7 @@ fn drift(snapshot: &Snapshot, origin: Origin) -> Option<String> {
 }
 
 /// Why an active routine will let due times go by.
-fn delays(standing: &Standing, now: Timestamp) -> Option<String> {
+fn delays(standing: &ScheduleState, now: Timestamp) -> Option<String> {
     let ahead = |moment: Option<Timestamp>| moment.map(|moment| Period::between(now, moment).rounded());
     match (ahead(standing.cursor), ahead(standing.backoff_until)) {
         _ if standing.phase != Phase::Active => None,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::ZonedDateTime;
 
 use super::Job;
-use crate::daemon::ops::Desk;
+use crate::daemon::ops::Ops;
 use crate::model::fault::Result;
 use crate::model::limit::{Ask, Gauge, Grant, Limit, Refusal};
 use crate::model::money::assumed_price_notice;
@@ -27,8 +27,8 @@ impl Job {
         clock::now().to_zoned_datetime(self.config.timezone.clone())
     }
 
-    pub(super) fn desk<'a>(&'a self, db: Db<'a>, run: &OpenRun) -> Desk<'a> {
-        Desk {
+    pub(super) fn ops<'a>(&'a self, db: Db<'a>, run: &OpenRun) -> Ops<'a> {
+        Ops {
             db,
             config: &self.config,
             routine: &self.routine,
@@ -92,8 +92,8 @@ impl Job {
 
     /// It is sent even from the foreground: it comes once, and concerns other runs too.
     pub(super) fn warn(&self, db: Db<'_>, alert: Alert) -> Result<()> {
-        let desk = Desk { db, config: &self.config, routine: &self.routine, now: clock::now(), sends: true };
-        desk.raise(Alert { run: Some(self.id), ..alert })?;
+        let ops = Ops { db, config: &self.config, routine: &self.routine, now: clock::now(), sends: true };
+        ops.raise(Alert { run: Some(self.id), ..alert })?;
         let bell = Arc::clone(&self.bell);
         self.store.afterwards(move || bell.notify_one());
         Ok(())

@@ -7,7 +7,7 @@ use super::place::Charge;
 use super::{Job, Wait};
 use crate::model::check::{Check, Digests, Finding, Verdict};
 use crate::model::step::{CheckReport, CheckStep, Role};
-use crate::model::story::Happening;
+use crate::model::story::TimelineEvent;
 use crate::model::text::quoted;
 use crate::rules::checklist::Checklist;
 use crate::rules::policy::{Bar, Gate, Guard};
@@ -20,7 +20,7 @@ impl Driver<'_> {
         let agenda = match checklist.unwrap_or_else(|| Ok(Checklist::default())).map(Arc::new) {
             Ok(checklist) => {
                 let survey = move |job: &Job, db: Db<'_>| {
-                    db.open_run(job.id)?.map(|run| job.desk(db, &run).agenda(&checklist, &run)).transpose()
+                    db.open_run(job.id)?.map(|run| job.ops(db, &run).agenda(&checklist, &run)).transpose()
                 };
                 self.job.record(survey).await.ok_or_else(|| "its row has left the database".to_owned())
             }
@@ -101,7 +101,7 @@ impl Driver<'_> {
     pub async fn protect(&mut self) -> Result<(), Leave> {
         let finding = self.step(CheckProtected {}).await?;
         let differs =
-            matches!(finding.verdict, Verdict::No(_)).then(|| Happening::Protect { text: finding.summary.clone() });
+            matches!(finding.verdict, Verdict::No(_)).then(|| TimelineEvent::Protect { text: finding.summary.clone() });
         self.history.record_protect(finding);
         if differs.is_some() {
             self.tell(differs).await;

@@ -13,13 +13,13 @@ use crate::model::period::Period;
 use crate::model::routine::Timeouts;
 use crate::model::run::{Ending, Outcome, RunState};
 use crate::model::step::Stop;
-use crate::model::story::Happening;
-use crate::rules::policy::{self, History, Next};
+use crate::model::story::TimelineEvent;
+use crate::rules::policy::{self, Next, RunProgress};
 use crate::system::os::clock;
 use crate::system::os::lock::Lock;
 use crate::system::store::Db;
 use crate::work::exec::steps::Prepare;
-use crate::work::exec::{Bench, StopSignal, stopped};
+use crate::work::exec::{StopSignal, Workspace, stopped};
 
 /// How often a run that waits in place looks whether it may go on.
 const POLL: Duration = Duration::from_millis(200);
@@ -32,8 +32,8 @@ pub async fn drive(job: &Job, opened: Opened, turn: Option<Lock>, stop: StopSign
         Box::pin(remote::arrive(job, &history, transcript, locks, stop.clone())).await
     } else {
         let (config, places) = (Arc::clone(&job.config), Arc::clone(&job.places));
-        let bench = Bench::new(site(job, &history), config, places, transcript, locks, stop.clone());
-        (Place::Here(Box::new(bench)), Ok(job.clone()))
+        let workspace = Workspace::new(site(job, &history), config, places, transcript, locks, stop.clone());
+        (Place::Here(Box::new(workspace)), Ok(job.clone()))
     };
     let job = &arrived.as_ref().unwrap_or(job).clone();
     let mut driver =
@@ -104,7 +104,7 @@ impl From<Fault> for Leave {
 pub(super) struct Driver<'a> {
     pub job: &'a Job,
     pub place: Place,
-    pub history: History,
+    pub history: RunProgress,
     pub stop: StopSignal,
     waits_in_place: bool,
     /// Monotonic, so that a suspend counts toward no limit.
@@ -172,7 +172,7 @@ impl Driver<'_> {
     }
 
     /// Commits the history, with what has just happened.
-    pub async fn tell(&mut self, happenings: impl IntoIterator<Item = Happening>) {
+    pub async fn tell(&mut self, happenings: impl IntoIterator<Item = TimelineEvent>) {
         let (pass, happenings): (_, Vec<_>) = (self.history.started, happenings.into_iter().collect());
         self.commit(move |job, db| {
             happenings.iter().try_for_each(|it| db.tell(job.id, pass, it.clone(), clock::now()))
@@ -189,7 +189,7 @@ impl Driver<'_> {
         self.place.note(&wait.describe(job.id));
         let has_children = wait == Wait::Children;
         job.record(move |job, db| {
-            db.open_run(job.id)?.iter().try_for_each(|run| wait.record(job.desk(db, run), job.id, &history))
+            db.open_run(job.id)?.iter().try_for_each(|run| wait.record(job.ops(db, run), job.id, &history))
         })
         .await;
         self.place.hold_turn(None);
@@ -215,7 +215,7 @@ impl Driver<'_> {
         let resume =
             |job: &Job, db: Db<'_>| db.move_run(job.id, RunState::Running, None).and_then(|()| db.history(job.id));
         let is_settled = self.history.is_settled;
-        self.history = History { is_settled, ..job.record(resume).await.unwrap_or_default() };
+        self.history = RunProgress { is_settled, ..job.record(resume).await.unwrap_or_default() };
         self.counted_to = Instant::now();
         Ok(())
     }

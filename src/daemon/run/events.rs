@@ -12,7 +12,7 @@ use crate::model::id::RunId;
 use crate::model::pull::Push;
 use crate::model::run::Cause;
 use crate::model::text::clipped;
-use crate::rules::policy::{Bar, History};
+use crate::rules::policy::{Bar, RunProgress};
 use crate::system::git;
 use crate::system::store::Db;
 use crate::work::exec::steps::WriteEvents;
@@ -31,19 +31,19 @@ struct Entry<'a> {
 
 impl Job {
     /// Gives a run that has no history yet its events, or its item and what woke its parent.
-    pub(super) fn first_history(&self, db: Db<'_>) -> Result<History> {
+    pub(super) fn first_history(&self, db: Db<'_>) -> Result<RunProgress> {
         let run = db.open_run(self.id)?;
         if let Some((parent, item)) = run.as_ref().and_then(|run| run.parent.zip(run.item.clone())) {
-            let History { events, untold, when, .. } = db.history(parent)?.unwrap_or_default();
-            return Ok(History { events, untold, when, child_of: Some((parent, item)), ..History::default() });
+            let RunProgress { events, untold, when, .. } = db.history(parent)?.unwrap_or_default();
+            return Ok(RunProgress { events, untold, when, child_of: Some((parent, item)), ..RunProgress::default() });
         }
         let Some(run) = run.filter(|run| matches!(run.cause, Cause::Event | Cause::Manual)) else {
-            return Ok(History::default());
+            return Ok(RunProgress::default());
         };
-        let desk = self.desk(db, &run);
-        let (events, duty) = (desk.take_events(&run)?, run.pull.as_ref().map(|pull| desk.duty(pull)).transpose()?);
+        let ops = self.ops(db, &run);
+        let (events, duty) = (ops.take_events(&run)?, run.pull.as_ref().map(|pull| ops.duty(pull)).transpose()?);
         let share = MAX_TOLD_BYTES / if run.pull.is_some() { 1 } else { events.len().clamp(1, MAX_TOLD) };
-        let mut history = History { untold: events.len().saturating_sub(MAX_TOLD), ..History::default() };
+        let mut history = RunProgress { untold: events.len().saturating_sub(MAX_TOLD), ..RunProgress::default() };
         if (events.is_empty() && run.cause == Cause::Event) || duty == Some(None) {
             history.bar = Some(Bar::NoEvents);
         }
@@ -51,7 +51,7 @@ impl Job {
             let text = format!("{}\n{}", event.summary, db.payload(event.id)?.unwrap_or_default().0);
             history.events.push(Told { id: event.id, text: clipped(text.trim_end(), share), detail: event.detail });
         }
-        Ok(History { duty: duty.flatten(), ..history })
+        Ok(RunProgress { duty: duty.flatten(), ..history })
     }
 
     /// `None` if it has no events, as a run that has been continued no longer does.
@@ -121,18 +121,20 @@ impl Driver<'_> {
             return Ok(Push::NothingChanged);
         };
         let (name, base, claims_a_fix) = (duty.pull.name.clone(), fetched.base, self.history.claims_a_fix());
-        let bench = self.place.here()?;
-        let offer = bench.with_git(tree.clone(), move |git, tree| git::offer(git, tree, &base)).await?;
+        let workspace = self.place.here()?;
+        let offer = workspace.with_git(tree.clone(), move |git, tree| git::offer(git, tree, &base)).await?;
         Ok(match offer.objection {
             None if offer.commit == tree.base => Push::NothingChanged,
             _ if !claims_a_fix => Push::Withheld,
             Some(why) => Push::Failed(why),
-            None if bench.holds_secret(&offer.added) => Push::Failed("its commits hold one of your secrets".to_owned()),
-            None if !duty.may.push => Push::NotAllowed(bench.how_to_push(&duty, &offer.commit).await?),
+            None if workspace.holds_secret(&offer.added) => {
+                Push::Failed("its commits hold one of your secrets".to_owned())
+            }
+            None if !duty.may.push => Push::NotAllowed(workspace.how_to_push(&duty, &offer.commit).await?),
             None if job.record(move |job, db| db.pull(&job.routine.name, &name)).await.is_none() => {
                 Push::Failed("the pull request is closed".to_owned())
             }
-            None => bench.push(&duty, &tree.base, &offer.commit).await?.map(|()| Push::Done(offer.commit))?,
+            None => workspace.push(&duty, &tree.base, &offer.commit).await?.map(|()| Push::Done(offer.commit))?,
         })
     }
 }

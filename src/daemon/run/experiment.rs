@@ -3,11 +3,11 @@
 use super::driver::{Driver, Leave};
 use crate::model::fault::{Fault, Result};
 use crate::model::metric::{Experiment, Metric, Score, Verdict, change};
-use crate::model::story::Happening;
+use crate::model::story::TimelineEvent;
 use crate::model::text::quoted;
 use crate::model::worktree::Worktree;
 use crate::rules::policy::Plan;
-use crate::rules::policy::experiment::{self, Lab};
+use crate::rules::policy::experiment::{self, ExperimentLog};
 use crate::system::git::Candidate;
 use crate::system::os::clock;
 use crate::work::exec::steps::{Commit, FindCandidate, Guard, Restore, Sample, StartTrials};
@@ -38,7 +38,7 @@ impl Driver<'_> {
             if let Some(tree) = db.worktree(job.id)?.filter(|_| measured.is_some()) {
                 db.save_worktree(&Worktree { measured: measured.clone(), ..tree })?;
             }
-            db.tell(job.id, pass, Happening::Experiment(experiment.clone()), clock::now())
+            db.tell(job.id, pass, TimelineEvent::Experiment(experiment.clone()), clock::now())
         })
         .await;
     }
@@ -52,7 +52,7 @@ impl Driver<'_> {
                 .fix("have it exit with 0, and print one number last")
         })?;
         let measured = Some(start.clone()).filter(|_| self.history.plan != Plan::NotNeeded);
-        self.history.lab = Some(Lab::new(score, start, self.history.started));
+        self.history.lab = Some(ExperimentLog::new(score, start, self.history.started));
         let baseline = Experiment::new(String::new(), Verdict::Baseline, "");
         self.report(Experiment { score: Some(score), samples, ..baseline }, measured).await;
         Ok(())
@@ -71,7 +71,7 @@ impl Driver<'_> {
         Ok(())
     }
 
-    async fn try_out(&mut self, metric: &Metric, lab: Lab) -> Result<Experiment, Leave> {
+    async fn try_out(&mut self, metric: &Metric, lab: ExperimentLog) -> Result<Experiment, Leave> {
         let (hypothesis, best, earlier) = (self.history.hypothesis(), lab.commit.clone(), lab.candidate.clone());
         let tree = self.tree().await?;
         let candidate = match earlier {

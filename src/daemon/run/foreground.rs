@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
 use super::{Conclusion, Job, Opened, bury, drive, take_turn};
-use crate::daemon::ops::Desk;
+use crate::daemon::ops::Ops;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::RunId;
@@ -46,15 +46,15 @@ pub async fn open(
             return Err(Fault::new(FaultKind::Refused, "the brake is on").fix("release it with `loopctl resume --all`"));
         }
         let now = clock::now();
-        let desk = Desk { db, config: &config, routine: &routine, now, sends: false };
+        let ops = Ops { db, config: &config, routine: &routine, now, sends: false };
         let (id, revision) = match start {
             Start::New(snapshot) => {
-                desk.refuse_second_fan_out(None)?;
+                ops.refuse_second_fan_out(None)?;
                 let (revision, times) = (db.save_snapshot(&routine.name, &snapshot, now)?, Stretch::single(now));
                 (db.queue_run(&NewRun { routine: &routine.name, revision, cause: Cause::Foreground, times })?, revision)
             }
             Start::Again(id, extension) => {
-                desk.reopen(id, extension)?;
+                ops.reopen(id, extension)?;
                 (id, db.run(id)?.revision)
             }
         };
@@ -104,7 +104,7 @@ async fn see_through(job: &Job, opened: Opened, turn: Option<Lock>, mut from_abo
         Conclusion::Waits(..) => policy::stopped(Stop::Brake),
     };
     let close =
-        move |job: &Job, db: Db<'_>| db.open_run(id)?.map(|run| job.desk(db, &run).close(&run, &ending)).transpose();
+        move |job: &Job, db: Db<'_>| db.open_run(id)?.map(|run| job.ops(db, &run).close(&run, &ending)).transpose();
     job.record(close).await.map_or(Closed { run: id, row: id }, |(closed, _)| closed)
 }
 

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 pub use self::driver::drive;
-use crate::daemon::ops::Desk;
+use crate::daemon::ops::Ops;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{Revision, RunId};
@@ -33,7 +33,7 @@ use crate::model::run::{Ending, RunState};
 use crate::model::story::Request;
 use crate::model::trouble::Hold;
 use crate::rules::budget;
-use crate::rules::policy::{self, Bar, History, Next};
+use crate::rules::policy::{self, Bar, Next, RunProgress};
 use crate::system::os::lock::{self, Lock};
 use crate::system::os::places::{Places, private_dir};
 use crate::system::os::{clock, processes};
@@ -57,7 +57,7 @@ pub struct Job {
 pub struct Opened {
     lock: Lock,
     transcript: Transcript,
-    history: History,
+    history: RunProgress,
     /// No daemon would take it up again, so it sits out its waits.
     waits_in_place: bool,
 }
@@ -65,7 +65,7 @@ pub struct Opened {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Conclusion {
     Ended(Box<Ending>),
-    Waits(Box<History>, Wait),
+    Waits(Box<RunProgress>, Wait),
 }
 
 /// What a run that is to go on later waits for.
@@ -91,19 +91,19 @@ impl Wait {
         }
     }
 
-    pub fn record(&self, desk: Desk<'_>, run: RunId, history: &History) -> Result<()> {
+    pub fn record(&self, ops: Ops<'_>, run: RunId, history: &RunProgress) -> Result<()> {
         match self {
-            Self::Person(request) => return desk.ask(run, history, request),
-            Self::Provider(hold) => desk.db.park_run(run, &hold.account)?,
+            Self::Person(request) => return ops.ask(run, history, request),
+            Self::Provider(hold) => ops.db.park_run(run, &hold.account)?,
             Self::Refresh => {
                 let child = history.child_of.as_ref().map(|_| run);
-                desk.db.forget_conversation(&conversation_key(&desk.routine.name, child))?;
+                ops.db.forget_conversation(&conversation_key(&ops.routine.name, child))?;
             }
             Self::Brake | Self::Restart | Self::Children => {}
         }
-        desk.db.save_history(run, history)?;
+        ops.db.save_history(run, history)?;
         let state = if matches!(self, Self::Restart | Self::Refresh) { RunState::Queued } else { RunState::Waiting };
-        desk.db.move_run(run, state, Some(&self.describe(run)))
+        ops.db.move_run(run, state, Some(&self.describe(run)))
     }
 }
 
@@ -141,7 +141,7 @@ impl Job {
     /// A run that goes straight to its pass starts nothing before that pass's own commit.
     pub fn flush_at_open(&self) -> Flush {
         let is_plain = self.routine.on.is_empty() && !self.routine.is_taken_up();
-        let is_direct = is_plain && matches!(policy::next(&self.routine, &History::default()), Next::Pass);
+        let is_direct = is_plain && matches!(policy::next(&self.routine, &RunProgress::default()), Next::Pass);
         if is_direct { Flush::Later } else { Flush::Now }
     }
 

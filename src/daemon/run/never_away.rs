@@ -7,36 +7,42 @@ use serde_json::Value;
 use super::Job;
 use super::driver::Leave;
 use super::place::{Charge, Place};
-use crate::model::fault::{Fault, Flaw, Result};
+use crate::model::fault::{Diagnostic, Fault, Result};
 use crate::model::worktree::{self, Worktree};
-use crate::rules::policy::History;
+use crate::rules::policy::RunProgress;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
 use crate::work::exec::steps::AnyStep;
 use crate::work::exec::transcript::Transcript;
-use crate::work::exec::{Bench, StopSignal};
+use crate::work::exec::{StopSignal, Workspace};
 
 pub enum Away {}
 
 /// For a routine that another build has accepted.
 pub async fn arrive(
     job: &Job,
-    history: &History,
+    history: &RunProgress,
     transcript: Transcript,
     locks: Vec<Lock>,
     stop: StopSignal,
 ) -> (Place, Result<Job, Leave>) {
-    let bench =
-        Bench::new(super::place::site(job, history), job.config.clone(), job.places.clone(), transcript, locks, stop);
-    (Place::Here(Box::new(bench)), Err(Fault::from(Flaw::without_temporal("`pool`")).into()))
+    let workspace = Workspace::new(
+        super::place::site(job, history),
+        job.config.clone(),
+        job.places.clone(),
+        transcript,
+        locks,
+        stop,
+    );
+    (Place::Here(Box::new(workspace)), Err(Fault::from(Diagnostic::without_temporal("`pool`")).into()))
 }
 
 pub async fn fetch_back(_: &Places, _: Worktree) -> Result<(Worktree, Vec<String>)> {
-    Err(Flaw::without_temporal("a worker's folder").into())
+    Err(Diagnostic::without_temporal("a worker's folder").into())
 }
 
 pub async fn peek(_: &Places, _: &Worktree, _: &[&str]) -> Result<Vec<u8>> {
-    Err(Flaw::without_temporal("a worker's folder").into())
+    Err(Diagnostic::without_temporal("a worker's folder").into())
 }
 
 impl Away {
@@ -44,7 +50,7 @@ impl Away {
         match *self {}
     }
 
-    pub async fn catch_up(&mut self, _: &History) -> Result<Option<Result<Value, Leave>>, Leave> {
+    pub async fn catch_up(&mut self, _: &RunProgress) -> Result<Option<Result<Value, Leave>>, Leave> {
         match *self {}
     }
 

@@ -12,9 +12,9 @@ use crate::model::fan::Part;
 use crate::model::limit::{Refusal, Window};
 use crate::model::period::Period;
 use crate::model::step::{Role, Stop, Task, WorkEnd, WorkReport, WorkStep};
-use crate::model::story::{Happening, Progress};
+use crate::model::story::{Progress, TimelineEvent};
 use crate::model::trouble::Hold;
-use crate::rules::policy::{self, Bar, History};
+use crate::rules::policy::{self, Bar, RunProgress};
 use crate::system::os::clock;
 use crate::system::store::Db;
 use crate::work::exec::steps::{Choose, ReadProgress, Work};
@@ -73,7 +73,7 @@ impl Driver<'_> {
     ) -> Result<Result<Task, Bar>, Leave> {
         let agent = if let Task::Agent(task) = &mut task { Some(task) } else { None };
         let (history, dir) =
-            (Arc::new(History { is_in_pass: true, ..self.history.clone() }), self.place.dir().to_owned());
+            (Arc::new(RunProgress { is_in_pass: true, ..self.history.clone() }), self.place.dir().to_owned());
         let begin = self.job.record(move |job, db| {
             if let Some(bar) = job.budget_bar(db)? {
                 return Ok(Admission::Barred(bar));
@@ -195,13 +195,13 @@ impl Driver<'_> {
             identity.iter().try_for_each(|identity| job.keep_conversation(db, identity, &dir, &report, &history))?;
             progress.iter().try_for_each(|progress| db.note_progress(job.id, progress))?;
             if let Some((checklist, run)) = Option::as_ref(&checklist).zip(db.open_run(job.id)?) {
-                job.desk(db, &run).take_in_after_pass(checklist)?;
+                job.ops(db, &run).take_in_after_pass(checklist)?;
             }
             let result = match &result {
                 Ok(result) => result,
                 Err(hold) => return job.put_on_hold(db, hold, waits).and_then(|()| db.withdraw_pass(job.id, pass)),
             };
-            let question = history.question.iter().map(|it| Happening::Question { text: it.text.clone() });
+            let question = history.question.iter().map(|it| TimelineEvent::Question { text: it.text.clone() });
             question.into_iter().try_for_each(|question| db.tell(job.id, pass, question, ended_at))?;
             db.end_pass(job.id, pass, result, &report, ended_at).map(|()| false)
         };

@@ -10,13 +10,13 @@ use super::driver::{Driver, Leave};
 use super::remote::Away;
 use crate::model::fault::{Fault, Result};
 use crate::model::step::{Role, Site};
-use crate::rules::policy::History;
+use crate::rules::policy::RunProgress;
 use crate::system::os::lock::Lock;
-use crate::work::exec::Bench;
+use crate::work::exec::Workspace;
 use crate::work::exec::steps::Step;
 
 pub enum Place {
-    Here(Box<Bench>),
+    Here(Box<Workspace>),
     #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
     Away(Box<Away>),
 }
@@ -31,7 +31,7 @@ pub struct Charge {
     pub may_spend: bool,
 }
 
-pub fn site(job: &Job, history: &History) -> Site {
+pub fn site(job: &Job, history: &RunProgress) -> Site {
     let routine = &job.routine;
     Site {
         routine: routine.name.clone(),
@@ -58,8 +58,12 @@ macro_rules! either {
 
 impl Place {
     /// For the steps of what cannot go with `pool`.
-    pub fn here(&mut self) -> Result<&mut Bench> {
-        if let Self::Here(bench) = self { Ok(bench) } else { Err(Fault::failed("a worker cannot do this step")) }
+    pub fn here(&mut self) -> Result<&mut Workspace> {
+        if let Self::Here(workspace) = self {
+            Ok(workspace)
+        } else {
+            Err(Fault::failed("a worker cannot do this step"))
+        }
     }
 
     pub fn note(&mut self, text: &str) {
@@ -103,7 +107,7 @@ impl Driver<'_> {
         let (job, pass) = (self.job, charge.as_ref().map_or(self.history.started, |charge| charge.pass));
         // Boxed, as each caller's future would otherwise hold a copy, and a fan-out's would fill a thread's stack.
         match &mut self.place {
-            Place::Here(bench) => Ok(Box::pin(step.perform(bench, &Account { job, pass })).await?),
+            Place::Here(workspace) => Ok(Box::pin(step.perform(workspace, &Account { job, pass })).await?),
             Place::Away(away) => Ok(read(Box::pin(away.perform(step.into(), charge)).await?)?),
         }
     }

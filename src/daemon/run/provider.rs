@@ -9,8 +9,8 @@ use crate::model::fault::Result;
 use crate::model::notice::{Alert, Kind};
 use crate::model::period::{Period, whole_millis};
 use crate::model::step::{WorkEnd, WorkReport};
-use crate::model::trouble::{Hold, Trouble};
-use crate::rules::policy::{History, keeps_conversation, tags, wait_until};
+use crate::model::trouble::{Hold, ProviderError};
+use crate::rules::policy::{RunProgress, keeps_conversation, tags, wait_until};
 use crate::system::os::clock;
 use crate::system::store::{Db, conversation_key};
 
@@ -21,7 +21,7 @@ const MANY_WAITS: u32 = 6;
 
 impl Job {
     /// The hold that `trouble` calls for, after `waits` in a row, if waiting can cure it.
-    pub(super) fn hold_for(&self, account: &AccountKey, trouble: &Trouble, waits: u32) -> Option<Hold> {
+    pub(super) fn hold_for(&self, account: &AccountKey, trouble: &ProviderError, waits: u32) -> Option<Hold> {
         let until = whole_millis(wait_until(trouble.kind, waits, clock::now())?);
         let shown = until.to_zoned_datetime(self.config.zone_of(&self.routine).clone());
         let reason = format!("it waits until {}, as {trouble}", shown.strftime("%a %F %T %Z"));
@@ -56,7 +56,7 @@ impl Job {
         agent: &AccountKey,
         dir: &Path,
         report: &WorkReport,
-        history: &History,
+        history: &RunProgress,
     ) -> Result<()> {
         let name = &self.conversation_key();
         let Some(session) = &report.session else { return db.forget_conversation(name) };

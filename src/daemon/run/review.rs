@@ -6,7 +6,7 @@ use super::place::Charge;
 use crate::model::agent::{Access, AgentChoice};
 use crate::model::routine::{Loop, Reviewer};
 use crate::model::step::{AgentTask, Role, Task, WorkEnd, WorkStep};
-use crate::model::story::{Happening, Review};
+use crate::model::story::{Review, TimelineEvent};
 use crate::rules::policy::prompt::{self, Exhibits};
 use crate::rules::policy::{Bar, tags};
 use crate::system::os::clock;
@@ -77,7 +77,7 @@ impl<'a> Driver<'a> {
         let written =
             self.has_spec(&planner.spec).await?.then(|| self.place.dir().join(&planner.spec).display().to_string());
         let planned = self.history.record_plan(reply.as_deref().map_err(String::clone), written);
-        let asked = self.history.question.as_ref().map(|it| Happening::Question { text: it.in_context() });
+        let asked = self.history.question.as_ref().map(|it| TimelineEvent::Question { text: it.in_context() });
         self.tell(planned.or(asked)).await;
         Ok(())
     }
@@ -114,7 +114,7 @@ impl<'a> Driver<'a> {
         let review = reply.map_or_else(Review::without_verdict, |reply| tags::review(&reply));
         self.place.note(&review.headline());
         self.history.record_review(review.clone(), has_failed);
-        self.tell([Happening::Review(review)]).await;
+        self.tell([TimelineEvent::Review(review)]).await;
         Ok(())
     }
 

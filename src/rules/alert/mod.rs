@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 pub use self::key::key;
 use crate::model::id::RoutineName;
-use crate::model::notice::{Alert, Item, ItemId, Kind, Notify, SetbackKind};
+use crate::model::notice::{Alert, DeliveryErrorKind, Item, ItemId, Kind, Notify};
 use crate::model::period::Period;
 use crate::model::run::{Ending, Outcome, Run, Skip};
 use crate::model::text::{clipped, printable};
@@ -161,17 +161,17 @@ pub struct Retry {
 }
 
 /// When to try a message again after `attempts` earlier ones, or `None` once it has been tried for a week.
-pub fn retry(setback: SetbackKind, attempts: u32, due_at: Timestamp, now: Timestamp) -> Option<Retry> {
+pub fn retry(failure: DeliveryErrorKind, attempts: u32, due_at: Timestamp, now: Timestamp) -> Option<Retry> {
     let doubling = |first: Period| first.times(1 << attempts.min(20)).min(Period::minutes(10));
-    let (wait, holds_up_channel) = match setback {
+    let (wait, holds_up_channel) = match failure {
         // In case it is this one message that the service chokes on.
-        SetbackKind::Down => (doubling(Period::seconds(1)), attempts < 5),
-        SetbackKind::Throttled(asked) => {
+        DeliveryErrorKind::Down => (doubling(Period::seconds(1)), attempts < 5),
+        DeliveryErrorKind::Throttled(asked) => {
             (asked.unwrap_or(doubling(Period::seconds(5))).clamp(Period::seconds(1), Period::hours(24)), true)
         }
-        SetbackKind::Misconfigured => (Period::hours(1), true),
-        SetbackKind::Rejected => (Period::hours(1), false),
+        DeliveryErrorKind::Misconfigured => (Period::hours(1), true),
+        DeliveryErrorKind::Rejected => (Period::hours(1), false),
     };
-    let is_limit = matches!(setback, SetbackKind::Throttled(_));
+    let is_limit = matches!(failure, DeliveryErrorKind::Throttled(_));
     (attempts < 10 || now < GIVE_UP.after(due_at)).then(|| Retry { at: wait.after(now), holds_up_channel, is_limit })
 }

@@ -9,7 +9,7 @@ use super::empty::is_empty;
 use super::item::leading_cadence;
 use super::markdown::{Block, Kind, Source};
 use super::{Checklist, Part, Remark, Role, Task};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::task::{Cadence, Timing};
 use crate::model::text::{one_line, quoted};
 use crate::rules::routine::block;
@@ -166,21 +166,23 @@ impl Reader<'_> {
         for block in blocks {
             let line = self.source.line_of(block.span.start);
             let read = match (&block.kind, &found) {
-                (Kind::Settings(text), None) => {
-                    block::parse(text, self.user_home).map_err(|flaw| (line + flaw.line_in(text), flaw))
-                }
+                (Kind::Settings(text), None) => block::parse(text, self.user_home)
+                    .map_err(|diagnostic| (line + diagnostic.line_in(text), diagnostic)),
                 (Kind::Settings(_), Some(_)) => {
-                    Err((line, Flaw::new("a section takes one `loopd` block", "join the two, or add a heading")))
+                    Err((line, Diagnostic::new("a section takes one `loopd` block", "join the two, or add a heading")))
                 }
                 (Kind::StraySettings, _) => Err((
                     line,
-                    Flaw::new("a `loopd` block cannot stand inside a list", "put it under a heading, with no indent"),
+                    Diagnostic::new(
+                        "a `loopd` block cannot stand inside a list",
+                        "put it under a heading, with no indent",
+                    ),
                 )),
                 _ => continue,
             };
-            found = Some(read.map_err(|(line, flaw)| {
+            found = Some(read.map_err(|(line, diagnostic)| {
                 let section = if heading.is_empty() { "the opening".to_owned() } else { quoted(heading) };
-                self.checklist.problems.push(Remark { line, text: format!("{section} does not run: {flaw}") });
+                self.checklist.problems.push(Remark { line, text: format!("{section} does not run: {diagnostic}") });
             })?);
         }
         Ok(found)

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::History;
+use super::progress::RunProgress;
 use super::tags;
 use crate::model::check;
 use crate::model::metric::{Experiment, Goal, Margin, Metric, Score, Verdict, change};
@@ -13,7 +13,7 @@ use crate::model::text::{counted, one_line, quoted};
 const MAX_ROWS: usize = 60;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lab {
+pub struct ExperimentLog {
     pub baseline: Score,
     pub best: Score,
     /// What `best` was measured on.
@@ -30,7 +30,7 @@ pub struct Lab {
     pub complaint: Option<String>,
 }
 
-impl Lab {
+impl ExperimentLog {
     pub fn new(baseline: Score, commit: String, judged: u32) -> Self {
         let (candidate, rows, complaint) = (None, Vec::new(), None);
         Self { baseline, best: baseline, commit, kept: 0, judged, candidate, is_restored: false, rows, complaint }
@@ -84,7 +84,7 @@ impl Lab {
     }
 }
 
-impl History {
+impl RunProgress {
     pub fn hypothesis(&self) -> String {
         let first_line = || tags::without_tags(&self.reply).lines().next().map(|line| one_line(line, 200));
         tags::hypothesis(&self.reply).or_else(|| tags::status(&self.reply)).or_else(first_line).unwrap_or_default()
@@ -148,7 +148,7 @@ pub fn score(output: &str) -> Result<Score, String> {
 }
 
 /// No line of this is itself a tag.
-pub(super) fn instructions(metric: &Metric, lab: &Lab) -> String {
+pub(super) fn instructions(metric: &Metric, lab: &ExperimentLog) -> String {
     let way = if metric.goal == Goal::Min { "lower" } else { "higher" };
     let target = metric.target.map(|target| format!(" The target is {target}.")).unwrap_or_default();
     let margin = match metric.min_gain {

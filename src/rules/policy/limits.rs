@@ -1,6 +1,6 @@
 //! What ends a run whose goal does not hold, and what is done as such an end comes near.
 
-use super::progress::{Bar, History};
+use super::progress::{Bar, RunProgress};
 use crate::model::agent::Context;
 use crate::model::limit::{Gauge, Unit};
 use crate::model::period::Period;
@@ -15,7 +15,7 @@ pub(super) const FAILURES: u32 = 3;
 /// Passes in a row with no `<status>`, which show that the agent has lost sight of its instructions.
 const DRIFT: u32 = 2;
 
-pub(super) fn limit(routine: &Routine, history: &History) -> Option<Ending> {
+pub(super) fn limit(routine: &Routine, history: &RunProgress) -> Option<Ending> {
     let barred = history.bar.as_ref().map(|bar| barred(bar, history));
     let Some(last) = &history.last else { return barred };
     let as_last = || Some(Ending::new(last.outcome, &last.reason));
@@ -58,16 +58,16 @@ pub(super) fn limit(routine: &Routine, history: &History) -> Option<Ending> {
     out_of_passes.or(stalled).map(with_shortfall).or(barred)
 }
 
-pub(super) fn out_of_time(looping: &Loop, history: &History) -> Option<Ending> {
+pub(super) fn out_of_time(looping: &Loop, history: &RunProgress) -> Option<Ending> {
     let max = looping.max_time.filter(|_| time_left(looping, history) == Some(Period::ZERO))?;
     Some(Ending::new(Outcome::Exhausted, format!("it reached max_time = {max}")))
 }
 
-pub fn time_left(looping: &Loop, history: &History) -> Option<Period> {
+pub fn time_left(looping: &Loop, history: &RunProgress) -> Option<Period> {
     looping.max_time.map(|max| Period::millis((max.as_millis() - history.worked_millis).max(0)))
 }
 
-pub(super) fn barred(bar: &Bar, history: &History) -> Ending {
+pub(super) fn barred(bar: &Bar, history: &RunProgress) -> Ending {
     match (bar, history.started > 0 || history.has_spent) {
         (Bar::Budget(refusal), false) => Ending::skipped(Skip::Budget, refusal.to_string()),
         (Bar::Budget(refusal), true) => Ending::new(Outcome::OverBudget, refusal.to_string()),
@@ -79,7 +79,7 @@ pub(super) fn barred(bar: &Bar, history: &History) -> Ending {
 }
 
 /// What is running out, if the next pass is likely the last. That is so when two more of the usual size would not fit.
-pub fn running_out(looping: &Loop, history: &History, gauges: &[Gauge], spent: &Spend) -> Option<&'static str> {
+pub fn running_out(looping: &Loop, history: &RunProgress, gauges: &[Gauge], spent: &Spend) -> Option<&'static str> {
     let is_short =
         |left: u64, used: u64| used.checked_div(history.started.into()).is_some_and(|usual| left / 2 < usual);
     let budget_is_short = |gauge: &Gauge| match gauge.limit.unit {
@@ -96,7 +96,7 @@ pub fn running_out(looping: &Loop, history: &History, gauges: &[Gauge], spent: &
 }
 
 /// What suggests that an open loop has lost its way, after `silent` passes in a row with no `<status>`.
-pub fn symptom(routine: &Routine, history: &History, silent: u32) -> Option<Warning> {
+pub fn symptom(routine: &Routine, history: &RunProgress, silent: u32) -> Option<Warning> {
     let stall_after = routine.looping.as_ref().filter(|_| routine.uses_agent())?.stall_after;
     let idle = history.idle_in_a_row;
     if stall_after.is_some_and(|most| idle >= (most - 1).clamp(1, DRIFT)) {
@@ -108,7 +108,7 @@ pub fn symptom(routine: &Routine, history: &History, silent: u32) -> Option<Warn
 }
 
 /// Whether the next pass takes up the conversation, after `silent` passes in a row with no `<status>`.
-pub fn keeps_conversation(routine: &Routine, history: &History, silent: u32) -> bool {
+pub fn keeps_conversation(routine: &Routine, history: &RunProgress, silent: u32) -> bool {
     // One pass before the stall would end the run, so that its last chance is a fresh one.
     let stall_after = routine.looping.as_ref().and_then(|looping| looping.stall_after);
     let stalls = stall_after.is_some_and(|most| history.idle_in_a_row >= (most - 1).max(1));

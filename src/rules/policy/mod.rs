@@ -19,5 +19,5 @@ pub use agenda::{Agenda, DueTask};
 pub use fan::Gathered;
 pub use limits::{keeps_conversation, running_out, symptom, time_left};
 pub use next::{Next, complete, next, stopped};
-pub use progress::{Bar, Gate, Guard, History, PassResult, Plan};
+pub use progress::{Bar, Gate, Guard, PassResult, Plan, RunProgress};
 pub use provider::wait_until;

@@ -6,18 +6,18 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use super::agenda::{Agenda, DueTask};
 use super::fan;
 use super::limits::{self, barred, limit};
-use super::progress::{Bar, Gate, Guard, History, Plan};
+use super::progress::{Bar, Gate, Guard, Plan, RunProgress};
 use super::pull_request::after_push;
 use crate::model::check::{Check, Finding, Proof, Verdict};
 use crate::model::fan::{Each, Part};
 use crate::model::metric::Metric;
-use crate::model::pull::Duty;
+use crate::model::pull::PullWork;
 use crate::model::routine::{Loop, Routine};
 use crate::model::run::{Ending, Outcome, Skip};
 use crate::model::step::Stop;
 use crate::model::story::{Awaited, Request, Ruling};
 use crate::model::text::{counted, one_line};
-use crate::model::trouble::TroubleKind;
+use crate::model::trouble::ProviderErrorKind;
 
 /// So that an item which itself brings the daemon down is not started for ever.
 const MAX_TRIES: u32 = 10;
@@ -59,7 +59,7 @@ pub enum Next {
 /// `Break` is the answer; `Continue` leaves it to the next rule.
 type Rule<T = ()> = ControlFlow<Next, T>;
 
-pub fn next(routine: &Routine, history: &History) -> Next {
+pub fn next(routine: &Routine, history: &RunProgress) -> Next {
     let rule = match (&routine.part, &routine.each) {
         (Part::Parent(_), Some(each)) => as_parent(routine, each, history),
         _ if history.started == 0 => before_work(routine, history),
@@ -69,8 +69,8 @@ pub fn next(routine: &Routine, history: &History) -> Next {
         Continue(()) => Next::Pass,
         Break(Next::End(ending)) => {
             let ending = match history.duty.as_ref().filter(|_| ending.outcome.is_success()) {
-                Some(Duty { push: None, .. }) => return Next::Push,
-                Some(duty @ Duty { push: Some(push), .. }) => after_push(*ending, duty, push),
+                Some(PullWork { push: None, .. }) => return Next::Push,
+                Some(duty @ PullWork { push: Some(push), .. }) => after_push(*ending, duty, push),
                 None => *ending,
             };
             Next::End(Box::new(complete(ending, history)))
@@ -88,7 +88,7 @@ fn wait<T>(awaited: Awaited, text: String) -> Rule<T> {
 }
 
 /// Adds what the run has gathered on its way.
-pub fn complete(mut ending: Ending, history: &History) -> Ending {
+pub fn complete(mut ending: Ending, history: &RunProgress) -> Ending {
     // An agent that could not look has not found that all is well.
     if ending.outcome == Outcome::Quiet && history.denied.is_some() {
         ending.outcome = Outcome::Ok;
@@ -106,7 +106,7 @@ pub fn complete(mut ending: Ending, history: &History) -> Ending {
         digests: history.digests.clone(),
         needs_owner: history.needs_owner() && ending.outcome == Outcome::Failed,
         // An outage ends by itself, and costs nothing meanwhile.
-        is_blameless: ending.is_blameless || history.trouble == Some(TroubleKind::Unreachable),
+        is_blameless: ending.is_blameless || history.trouble == Some(ProviderErrorKind::Unreachable),
         pace: history.pace,
         looked_at: agenda.map(|agenda| agenda.at),
         tasks: agenda.map(|agenda| agenda.ends(ending.outcome)).unwrap_or_default(),
@@ -127,7 +127,7 @@ pub fn stopped(stop: Stop) -> Ending {
     }
 }
 
-fn as_parent(routine: &Routine, each: &Each, history: &History) -> Rule {
+fn as_parent(routine: &Routine, each: &Each, history: &RunProgress) -> Rule {
     match history.items {
         None => {
             gates(routine, history)?;
@@ -163,13 +163,13 @@ fn as_parent(routine: &Routine, each: &Each, history: &History) -> Rule {
 }
 
 /// The one pass of a child or of `reduce`, which a restart has cut off. A loop simply goes on.
-fn is_to_be_redone(routine: &Routine, history: &History) -> bool {
+fn is_to_be_redone(routine: &Routine, history: &RunProgress) -> bool {
     let was_cut_off = history.last.as_ref().is_some_and(|last| last.outcome == Outcome::Interrupted);
     routine.each.is_some() && routine.looping.is_none() && was_cut_off && history.started < MAX_TRIES
 }
 
 /// What decides whether there is work at all.
-fn gates(routine: &Routine, history: &History) -> Rule {
+fn gates(routine: &Routine, history: &RunProgress) -> Rule {
     reached(Gate::Until, routine, history)?.map_or(Continue(()), end)?;
     // A beat with nothing due needs no budget, so that is looked at first.
     if routine.checklist().is_some() && !matches!(history.bar, Some(Bar::Broken(_))) {
@@ -187,7 +187,7 @@ fn gates(routine: &Routine, history: &History) -> Rule {
     history.agenda.iter().try_for_each(task_gates)
 }
 
-fn before_work(routine: &Routine, history: &History) -> Rule {
+fn before_work(routine: &Routine, history: &RunProgress) -> Rule {
     gates(routine, history)?;
     if history.duty.as_ref().is_some_and(|duty| duty.fetched.is_none()) {
         return Break(Next::Fetch);
@@ -211,7 +211,7 @@ fn before_work(routine: &Routine, history: &History) -> Rule {
 }
 
 /// A command that cannot run must not be found out only when the night's work is done.
-fn tried(routine: &Routine, history: &History) -> Rule {
+fn tried(routine: &Routine, history: &RunProgress) -> Rule {
     let commands = routine.goals().next().filter(|_| routine.looping.is_some()).and_then(Check::late_commands);
     match (commands, &history.trial) {
         (Some(commands), None) => Break(Next::Check(Gate::Trial, commands)),
@@ -221,7 +221,7 @@ fn tried(routine: &Routine, history: &History) -> Rule {
 }
 
 /// Gives the last pass of an experiment loop its verdict, and returns the ending that the target makes.
-fn measured(routine: &Routine, history: &History) -> Rule<Option<Ending>> {
+fn measured(routine: &Routine, history: &RunProgress) -> Rule<Option<Ending>> {
     let Some(metric) = routine.metric() else { return Continue(None) };
     let Some(lab) = &history.lab else { return Break(Next::Baseline(metric.clone())) };
     if lab.judged < history.started {
@@ -234,7 +234,7 @@ fn measured(routine: &Routine, history: &History) -> Rule<Option<Ending>> {
     if lab.is_restored { Continue(lab.at_target(metric, history.started)) } else { Break(Next::Restore) }
 }
 
-fn unbarred(history: &History) -> Rule {
+fn unbarred(history: &RunProgress) -> Rule {
     history.bar.as_ref().map_or(Continue(()), |bar| end(barred(bar, history)))
 }
 
@@ -245,16 +245,16 @@ fn task_gates(agenda: &Agenda) -> Rule {
     }
 }
 
-fn settled(routine: &Routine, history: &History) -> Rule {
+fn settled(routine: &Routine, history: &RunProgress) -> Rule {
     let plans = routine.looping.as_ref().is_some_and(|looping| looping.plan.is_some());
     if !history.is_settled && (routine.worktree.is_some() || plans) { Break(Next::Settle) } else { Continue(()) }
 }
 
-fn remembered(looping: &Loop, history: &History, guard: Guard) -> Rule {
+fn remembered(looping: &Loop, history: &RunProgress, guard: Guard) -> Rule {
     if looping.guards_files() && history.guard < guard { Break(Next::Remember(guard)) } else { Continue(()) }
 }
 
-fn planned(looping: &Loop, history: &History) -> Rule {
+fn planned(looping: &Loop, history: &RunProgress) -> Rule {
     let Some(planner) = &looping.plan else { return Continue(()) };
     match (&history.plan, &history.question) {
         (Plan::Drafting { .. }, Some(question)) => wait(Awaited::Reply, question.in_context()),
@@ -267,7 +267,7 @@ fn planned(looping: &Loop, history: &History) -> Rule {
     }
 }
 
-fn after_pass(routine: &Routine, history: &History) -> Rule {
+fn after_pass(routine: &Routine, history: &RunProgress) -> Rule {
     settled(routine, history)?;
     let at_target = measured(routine, history)?;
     if history.owes_pass || is_to_be_redone(routine, history) {
@@ -315,7 +315,7 @@ fn after_pass(routine: &Routine, history: &History) -> Rule {
     end(ending)
 }
 
-fn is_intact(history: &History) -> Rule<bool> {
+fn is_intact(history: &RunProgress) -> Rule<bool> {
     match &history.protect {
         _ if history.guard == Guard::Nothing => Continue(true),
         None => Break(Next::Protect),
@@ -325,7 +325,7 @@ fn is_intact(history: &History) -> Rule<bool> {
 }
 
 /// Whether the reviewer says yes. The error is the end of a run that it finds impossible.
-fn reviewed(history: &History) -> Rule<Result<bool, Ending>> {
+fn reviewed(history: &RunProgress) -> Rule<Result<bool, Ending>> {
     let Some(review) = &history.review else { return Break(Next::Review) };
     Continue(match review.verdict {
         Some(Ruling::Impossible) => Err(Ending::new(Outcome::Exhausted, review.headline())),
@@ -334,7 +334,7 @@ fn reviewed(history: &History) -> Rule<Result<bool, Ending>> {
 }
 
 /// Takes work that the checks accept past the reviewer and the owner.
-fn confirmed(looping: &Loop, history: &History, checked: Option<Ending>) -> Rule<Option<Ending>> {
+fn confirmed(looping: &Loop, history: &RunProgress, checked: Option<Ending>) -> Rule<Option<Ending>> {
     let mut ending = checked.unwrap_or_else(|| {
         Ending::new(Outcome::Reviewed, format!("it is done after {}", counted(history.started, "pass", "passes")))
     });
@@ -360,7 +360,7 @@ fn confirmed(looping: &Loop, history: &History, checked: Option<Ending>) -> Rule
 }
 
 /// A person's answer always buys another pass. The reviewer's does not, so it is asked only while the limits allow one.
-fn answered(routine: &Routine, history: &History) -> Rule<Option<Ending>> {
+fn answered(routine: &Routine, history: &RunProgress) -> Rule<Option<Ending>> {
     let answers = routine.looping.as_ref().and_then(|it| it.review.as_ref()).is_some_and(|reviewer| reviewer.answers);
     match &history.question {
         Some(question) if !answers || question.is_passed_on => wait(Awaited::Reply, question.in_context()),
@@ -369,7 +369,7 @@ fn answered(routine: &Routine, history: &History) -> Rule<Option<Ending>> {
 }
 
 /// The ending that a goal gives when it holds, or never can. A goal that times out is a "no": a hang may be what the work is to fix.
-fn reached(gate: Gate, routine: &Routine, history: &History) -> Rule<Option<Ending>> {
+fn reached(gate: Gate, routine: &Routine, history: &RunProgress) -> Rule<Option<Ending>> {
     let (check, finding) = if gate == Gate::Goal {
         (routine.loop_goal(), &history.goal)
     } else {

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::ack::is_quiet;
 use super::agenda::Agenda;
-use super::experiment::Lab;
+use super::experiment::ExperimentLog;
 use super::fan::Gathered;
 use super::tags;
 use crate::model::check::{Digests, Finding, Proof, Verdict};
 use crate::model::event::Told;
 use crate::model::id::RunId;
 use crate::model::limit::Refusal;
-use crate::model::pull::Duty;
+use crate::model::pull::PullWork;
 use crate::model::routine::{Loop, Routine};
 use crate::model::run::{Outcome, Pace};
 use crate::model::step::{Stop, WorkEnd, WorkReport};
@@ -22,7 +22,7 @@ use crate::model::story::{Progress, Review, Ruling};
 use crate::model::task::Subject;
 use crate::model::text::{clipped, one_line};
 use crate::model::tool::Denied;
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 
 const KEPT_SUMMARIES: usize = 5;
 const KEPT_PATHS: usize = 60;
@@ -106,7 +106,7 @@ impl Question {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct History {
+pub struct RunProgress {
     /// Passes begun, which numbers them.
     pub started: u32,
     /// What `max_passes` limits: all but those that a person stopped or answered.
@@ -127,7 +127,7 @@ pub struct History {
     /// Waits for a provider since a pass last ended.
     pub waits: u32,
     /// What a provider had against the last pass, or against its judge.
-    pub trouble: Option<TroubleKind>,
+    pub trouble: Option<ProviderErrorKind>,
     /// Something was spent that `started` does not count, as by a pass that was turned away halfway.
     pub has_spent: bool,
     pub last: Option<PassResult>,
@@ -138,8 +138,8 @@ pub struct History {
     pub events: Vec<Told>,
     /// How many more it has than its prompt shows.
     pub untold: usize,
-    pub duty: Option<Duty>,
-    pub lab: Option<Lab>,
+    pub duty: Option<PullWork>,
+    pub lab: Option<ExperimentLog>,
     /// For a child of a fan-out: its parent, and its item.
     pub child_of: Option<(RunId, String)>,
     /// For a parent: how many items it has listed.
@@ -177,7 +177,7 @@ pub struct History {
     pub is_settled: bool,
 }
 
-impl History {
+impl RunProgress {
     pub fn record_check(&mut self, gate: Gate, mut finding: Finding) {
         // What a check leaves behind is no part of the next experiment.
         self.lab.iter_mut().for_each(|lab| lab.is_restored = false);
@@ -290,7 +290,7 @@ impl History {
 
     pub fn needs_owner(&self) -> bool {
         // A limit comes this far only once a day of waiting has not lifted it.
-        self.trouble.is_some_and(|kind| kind.needs_owner() || matches!(kind, TroubleKind::Limit(_)))
+        self.trouble.is_some_and(|kind| kind.needs_owner() || matches!(kind, ProviderErrorKind::Limit(_)))
     }
 
     pub fn record_pass(&mut self, routine: &Routine, report: &WorkReport) -> PassResult {
@@ -351,7 +351,7 @@ fn judge(routine: &Routine, report: &WorkReport) -> PassResult {
         WorkEnd::Failed(reason) => (Outcome::Failed, reason.clone()),
         WorkEnd::TimedOut(reason) => (Outcome::TimedOut, reason.clone()),
         WorkEnd::OverBudget(refusal) => (Outcome::OverBudget, refusal.to_string()),
-        WorkEnd::Troubled(trouble @ Trouble { kind: TroubleKind::Limit(_), .. }) => {
+        WorkEnd::Troubled(trouble @ ProviderError { kind: ProviderErrorKind::Limit(_), .. }) => {
             (Outcome::Failed, format!("no wait has helped, and {trouble}"))
         }
         WorkEnd::Troubled(trouble) => (Outcome::Failed, trouble.to_string()),

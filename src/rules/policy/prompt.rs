@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::ZonedDateTime;
 
-use super::progress::{History, Plan};
+use super::progress::{Plan, RunProgress};
 use crate::model::agent::{Access, Context};
 use crate::model::check::{Check, Finding, Verdict};
 use crate::model::routine::{Loop, Routine, Trigger};
@@ -20,7 +20,7 @@ pub struct Facts<'a> {
     pub running_out: Option<&'a str>,
 }
 
-pub fn compose(text: &str, routine: &Routine, history: &History, facts: &Facts<'_>) -> String {
+pub fn compose(text: &str, routine: &Routine, history: &RunProgress, facts: &Facts<'_>) -> String {
     let now = &facts.now;
     let mut parts = vec![format!(
         "loopd started you for the routine \"{}\". It is {} ({}). Nobody is watching, so decide what you can yourself.",
@@ -106,12 +106,12 @@ pub fn compose(text: &str, routine: &Routine, history: &History, facts: &Facts<'
     after(text, &parts)
 }
 
-fn item(history: &History) -> Option<String> {
+fn item(history: &RunProgress) -> Option<String> {
     let label = "Other agents have the other items, and loopd keeps the list. The work above is for this item alone";
     history.child_of.as_ref().map(|(_, item)| data(label, item))
 }
 
-fn events(history: &History) -> Vec<String> {
+fn events(history: &RunProgress) -> Vec<String> {
     let title =
         history.duty.iter().map(|duty| data("The pull request", &format!("{}\n{}", duty.pull.title, duty.pull.url)));
     let events = history.events.iter().map(|event| data(&format!("Event {}", event.id), &event.text));
@@ -129,7 +129,7 @@ fn after(text: &str, parts: &[String]) -> String {
     format!("{}\n\n---\n\n{}\n", text.trim_end_matches('\n'), parts.join("\n\n"))
 }
 
-fn of_loop(routine: &Routine, looping: &Loop, history: &History) -> Vec<String> {
+fn of_loop(routine: &Routine, looping: &Loop, history: &RunProgress) -> Vec<String> {
     let limit = history.max_passes(looping).map(|max| format!(" of at most {}", max.max(history.counted + 1)));
     let fresh = if routine.context == Context::Fresh { " Each pass starts a new conversation." } else { "" };
     let mut parts = vec![format!("This is pass {}{}.{fresh}", history.counted + 1, limit.unwrap_or_default())];
@@ -191,7 +191,7 @@ fn final_message(reply: &str) -> String {
     data("The agent's final message", &reply[reply.ceil_char_boundary(reply.len().saturating_sub(8 * 1024))..])
 }
 
-pub fn for_planner(text: &str, routine: &Routine, spec: &str, history: &History) -> String {
+pub fn for_planner(text: &str, routine: &Routine, spec: &str, history: &RunProgress) -> String {
     let mut parts = vec![format!(
         "You plan the work above; another agent will build it. Look at this folder, then write the spec to {spec}, or \
          revise it if it is there: numbered requirements that can each be checked, and what is out of scope."
@@ -228,7 +228,7 @@ pub struct Exhibits {
     pub base: Option<String>,
 }
 
-fn of_work(role: &str, history: &History, exhibits: &Exhibits) -> Vec<String> {
+fn of_work(role: &str, history: &RunProgress, exhibits: &Exhibits) -> Vec<String> {
     let mut parts = vec![format!("Another agent was given the work above, in this folder. {role} Change nothing.")];
     parts.extend(
         exhibits.spec.iter().map(|(file, text)| fenced(&format!("The spec, {file}"), &clipped(text, 32 * 1024))),
@@ -246,7 +246,7 @@ fn of_work(role: &str, history: &History, exhibits: &Exhibits) -> Vec<String> {
     parts
 }
 
-pub fn for_reviewer(text: &str, looping: &Loop, history: &History, exhibits: &Exhibits) -> String {
+pub fn for_reviewer(text: &str, looping: &Loop, history: &RunProgress, exhibits: &Exhibits) -> String {
     let mut parts = of_work("You review it.", history, exhibits);
     parts.extend(history.corrections.iter().map(|text| data("Your corrections last time", text)));
     if looping.is_supervised() {
@@ -267,7 +267,7 @@ pub fn for_reviewer(text: &str, looping: &Loop, history: &History, exhibits: &Ex
     after(text, &parts)
 }
 
-pub fn for_answer(text: &str, question: &str, history: &History, exhibits: &Exhibits) -> String {
+pub fn for_answer(text: &str, question: &str, history: &RunProgress, exhibits: &Exhibits) -> String {
     let mut parts = of_work("It has a question, and you stand in for the owner.", history, exhibits);
     parts.push(data("Its question", question));
     parts.push(

@@ -1,12 +1,12 @@
 //! What a pull request adds to a run: its branch, its part of the prompt, the agent's decisions, and the push.
 
-use super::progress::{Bar, History};
+use super::progress::{Bar, RunProgress};
 use super::tags;
 use crate::model::event::{Detail, Told};
-use crate::model::pull::{Choice, Duty, Fetched, Push};
+use crate::model::pull::{Choice, Fetched, PullWork, Push};
 use crate::model::run::{Ending, Outcome};
 
-impl History {
+impl RunProgress {
     /// A failed check or a conflict of a commit that is no longer the head needs no work.
     pub fn record_fetch(&mut self, fetched: Fetched) {
         let Some(duty) = &mut self.duty else { return };
@@ -35,7 +35,7 @@ impl History {
 }
 
 /// A run that would have succeeded, with what came of its push.
-pub(super) fn after_push(ending: Ending, duty: &Duty, push: &Push) -> Ending {
+pub(super) fn after_push(ending: Ending, duty: &PullWork, push: &Push) -> Ending {
     let choices = duty.decisions.values().map(|decision| decision.choice.to_string()).collect::<Vec<_>>().join(", ");
     let ending = match ending.outcome {
         Outcome::Ok | Outcome::Quiet if !choices.is_empty() => Ending {
@@ -58,7 +58,7 @@ pub(super) fn after_push(ending: Ending, duty: &Duty, push: &Push) -> Ending {
 }
 
 /// No line of this is itself a tag.
-pub(super) fn instructions(duty: &Duty, history: &History) -> String {
+pub(super) fn instructions(duty: &PullWork, history: &RunProgress) -> String {
     let has = |kind: fn(&Detail) -> bool| history.events.iter().any(|event| kind(&event.detail));
     let base = duty.fetched.as_ref().map_or("", |fetched| &fetched.base);
     let afterwards =

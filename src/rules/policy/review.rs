@@ -1,17 +1,17 @@
 //! What the planner, the reviewer and the owner add to a run's history.
 
-use super::progress::{History, Plan, Question};
+use super::progress::{Plan, Question, RunProgress};
 use super::tags;
 use crate::model::routine::Loop;
-use crate::model::story::{Extension, Happening, Review, Ruling, Speaker, Word};
+use crate::model::story::{Extension, Review, Ruling, Speaker, TimelineEvent, Word};
 use crate::model::text::{clipped, counted, one_line};
 
 /// Of all the questions and answers that go into a prompt. The oldest go first.
 const MAX_EXCHANGES: usize = 16 * 1024;
 
-impl History {
+impl RunProgress {
     /// Takes the planner's final message, or why it has none. `written` is the spec's path, if that is there now.
-    pub fn record_plan(&mut self, reply: Result<&str, String>, written: Option<String>) -> Option<Happening> {
+    pub fn record_plan(&mut self, reply: Result<&str, String>, written: Option<String>) -> Option<TimelineEvent> {
         let Plan::Drafting { failures, .. } = self.plan else { return None };
         self.question = reply.as_deref().ok().and_then(Question::of);
         self.plan = match (reply, written) {
@@ -20,7 +20,7 @@ impl History {
                 self.plan = Plan::Drafted(file);
                 // The spec holds what came of them.
                 self.exchanges.clear();
-                return Some(Happening::Planned { text: tags::without_tags(reply) });
+                return Some(TimelineEvent::Planned { text: tags::without_tags(reply) });
             }
             (Ok(reply), None) => {
                 Plan::Drafting { failures: failures + 1, why: format!("it said: {}", one_line(reply, 300)) }
@@ -43,7 +43,7 @@ impl History {
     }
 
     /// The reviewer's answer to the builder's question. With none, the question goes to the owner.
-    pub fn record_answer(&mut self, answer: Option<String>) -> Option<Happening> {
+    pub fn record_answer(&mut self, answer: Option<String>) -> Option<TimelineEvent> {
         let Some(text) = answer else {
             self.question.iter_mut().for_each(|question| question.is_passed_on = true);
             return None;
@@ -51,11 +51,11 @@ impl History {
         self.note_exchange("The reviewer answered, for the owner", &text);
         // It has just seen the work, and does not take it for done.
         self.review = Some(Review { verdict: Some(Ruling::No), requirements: Vec::new(), text: text.clone() });
-        Some(Happening::Answer { by: Speaker::Reviewer, text })
+        Some(TimelineEvent::Answer { by: Speaker::Reviewer, text })
     }
 
     /// Takes the owner's word. A rejection with no text is not for the run to hear.
-    pub fn hear(&mut self, word: Word) -> Happening {
+    pub fn hear(&mut self, word: Word) -> TimelineEvent {
         let is_planning = self.started == 0;
         let happening = match word {
             Word::Approve | Word::Reject(None) => {
@@ -64,18 +64,18 @@ impl History {
                 }
                 self.is_approved = !is_planning;
                 self.doubt_checks();
-                return Happening::Approved;
+                return TimelineEvent::Approved;
             }
             Word::Reply(text) | Word::Reject(Some(text)) if self.question.is_some() => {
                 self.note_exchange("The owner answered", &text);
                 // A person in the loop is its own limit.
                 self.counted = self.counted.saturating_sub(1);
-                Happening::Answer { by: Speaker::Owner, text }
+                TimelineEvent::Answer { by: Speaker::Owner, text }
             }
             Word::Reply(text) | Word::Reject(Some(text)) => {
                 let what = if is_planning { "the spec" } else { "the work" };
                 self.note_exchange(&format!("The owner did not accept {what}, and said"), &text);
-                Happening::Rejected { text }
+                TimelineEvent::Rejected { text }
             }
         };
         if is_planning {
@@ -94,7 +94,7 @@ impl History {
     }
 
     /// Reopens a loop that a limit stopped. A limit that was reached is granted once more.
-    pub fn extend(&mut self, looping: &Loop, extension: Extension) -> Happening {
+    pub fn extend(&mut self, looping: &Loop, extension: Extension) -> TimelineEvent {
         let is_out_of_passes = self.max_passes(looping).is_some_and(|max| self.counted >= max);
         let passes = extension.passes.or(looping.max_passes.filter(|_| is_out_of_passes));
         self.pass_limit = passes.map(|more| self.counted.saturating_add(more)).or(self.pass_limit);
@@ -113,6 +113,6 @@ impl History {
             time.map(|time| format!("{time} more")),
             extension.budget.map(|budget| format!("a budget of {budget} more")),
         ];
-        Happening::Continued { text: more.into_iter().flatten().collect::<Vec<_>>().join(", ") }
+        TimelineEvent::Continued { text: more.into_iter().flatten().collect::<Vec<_>>().join(", ") }
     }
 }

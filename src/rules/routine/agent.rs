@@ -6,7 +6,7 @@ use super::env_file::is_variable_name;
 use super::paths::Paths;
 use super::table::{Keys, Value};
 use crate::model::agent::{AgentChoice, AgentKind, Env, Meter, Profile};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::text::quoted;
 use crate::model::tool::ToolName;
 
@@ -18,7 +18,7 @@ const KEYS: Keys = Keys {
     )],
 };
 
-pub fn choice(value: Value<'_>, paths: Paths<'_>) -> Result<AgentChoice, Flaw> {
+pub fn choice(value: Value<'_>, paths: Paths<'_>) -> Result<AgentChoice, Diagnostic> {
     if value.is_table() {
         Ok(AgentChoice::Inline(Box::new(profile(value, paths)?)))
     } else {
@@ -26,32 +26,37 @@ pub fn choice(value: Value<'_>, paths: Paths<'_>) -> Result<AgentChoice, Flaw> {
     }
 }
 
-pub fn profile(value: Value<'_>, paths: Paths<'_>) -> Result<Profile, Flaw> {
+pub fn profile(value: Value<'_>, paths: Paths<'_>) -> Result<Profile, Diagnostic> {
     let table = value.table(&KEYS)?;
     let named = value.key.to_lowercase().parse().ok().filter(|kind| *kind != AgentKind::Command);
     let Some(kind) = table.read("kind", Value::choice)?.or(named) else {
         let fix = format!("add kind = \"{}\"", AgentKind::VARIANTS.join("\" or \""));
-        return Err(value.flaw("this agent has no `kind`", fix));
+        return Err(value.diagnostic("this agent has no `kind`", fix));
     };
     let words = |key| table.get(key).map(Value::items).unwrap_or_default();
     let texts = |words: &[Value<'_>]| words.iter().map(|word| word.scalar()).collect::<Result<Vec<_>, _>>();
     let (program, leading_args) = match (words("command").split_first(), kind) {
         (Some((program, _)), _) if kind.is_built_in() => {
-            return Err(program.flaw(format!("the `{kind}` agent is built in, and runs no `command`"), "remove it"));
+            return Err(
+                program.diagnostic(format!("the `{kind}` agent is built in, and runs no `command`"), "remove it")
+            );
         }
         (Some((program, rest)), _) => (paths.program(*program)?, texts(rest)?),
         (None, AgentKind::Command) => {
-            return Err(value.flaw("this agent names no program", "add command = [\"prog\", \"arg\"]"));
+            return Err(value.diagnostic("this agent names no program", "add command = [\"prog\", \"arg\"]"));
         }
         (None, _) => (kind.to_string(), Vec::new()),
     };
     let meter = table.read("meter", meter)?.flatten();
     if (kind, meter) == (AgentKind::Command, Some(Meter::Proxy)) && table.get("base_url").is_none() {
-        let flaw = Flaw::new("the proxy has nowhere to send this agent's calls", "add base_url = \"https://…\"");
-        return Err(flaw.at(table.get("meter").map(Value::span)));
+        let diagnostic =
+            Diagnostic::new("the proxy has nowhere to send this agent's calls", "add base_url = \"https://…\"");
+        return Err(diagnostic.at(table.get("meter").map(Value::span)));
     }
     let send_login = |value: Value<'_>| match value.flag()? {
-        true if kind != AgentKind::Codex => Err(value.flaw("only Codex holds its login back", "remove this line")),
+        true if kind != AgentKind::Codex => {
+            Err(value.diagnostic("only Codex holds its login back", "remove this line"))
+        }
         sends => Ok(sends),
     };
     Ok(Profile {
@@ -69,52 +74,61 @@ pub fn profile(value: Value<'_>, paths: Paths<'_>) -> Result<Profile, Flaw> {
     })
 }
 
-pub fn allow(value: Value<'_>) -> Result<Vec<ToolName>, Flaw> {
-    let entry = |item: Value<'_>| item.trimmed()?.parse().map_err(|flaw: Flaw| flaw.at(item.span()));
+pub fn allow(value: Value<'_>) -> Result<Vec<ToolName>, Diagnostic> {
+    let entry = |item: Value<'_>| item.trimmed()?.parse().map_err(|diagnostic: Diagnostic| diagnostic.at(item.span()));
     value.items().into_iter().map(entry).collect()
 }
 
-fn meter(value: Value<'_>) -> Result<Option<Meter>, Flaw> {
+fn meter(value: Value<'_>) -> Result<Option<Meter>, Diagnostic> {
     if value.is_word("auto") {
         return Ok(None);
     }
-    value.choice().map(Some).map_err(|flaw| value.flaw(flaw.cause, "write \"auto\", \"proxy\" or \"stream\""))
+    value
+        .choice()
+        .map(Some)
+        .map_err(|diagnostic| value.diagnostic(diagnostic.cause, "write \"auto\", \"proxy\" or \"stream\""))
 }
 
 /// Paths are added to it, so it has to end in one.
-fn base_url(value: Value<'_>) -> Result<String, Flaw> {
+fn base_url(value: Value<'_>) -> Result<String, Diagnostic> {
     Some(web_address(value)?).filter(|url| !url.contains(['?', '#'])).ok_or_else(|| {
-        value.flaw("`base_url` cannot have a `?` or `#` part", "end it with its path; a key goes through `api_key_env`")
+        value.diagnostic(
+            "`base_url` cannot have a `?` or `#` part",
+            "end it with its path; a key goes through `api_key_env`",
+        )
     })
 }
 
 /// The message does not quote it, as it may be the secret itself.
-pub fn variable_name(value: Value<'_>) -> Result<String, Flaw> {
+pub fn variable_name(value: Value<'_>) -> Result<String, Diagnostic> {
     Some(value.trimmed()?).filter(|name| is_variable_name(name)).ok_or_else(|| {
-        value.flaw(
+        value.diagnostic(
             format!("`{}` is not a variable's name", value.key),
             "name the variable, and put its value in an `env_file`",
         )
     })
 }
 
-pub fn web_address(value: Value<'_>) -> Result<String, Flaw> {
+pub fn web_address(value: Value<'_>) -> Result<String, Diagnostic> {
     let text = value.trimmed()?;
     match url::Url::parse(&text) {
-        Ok(url) if url.password().is_some() => Err(value.flaw(
+        Ok(url) if url.password().is_some() => Err(value.diagnostic(
             "this address holds a password, which would reach the logs and the database",
             "keep it in an `env_file`, and use it from a shell check or through `api_key_env`",
         )),
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(text),
-        _ => Err(value.flaw(format!("{} is not a web address", quoted(&text)), "start it with http:// or https://")),
+        _ => {
+            Err(value
+                .diagnostic(format!("{} is not a web address", quoted(&text)), "start it with http:// or https://"))
+        }
     }
 }
 
-pub fn env(value: Value<'_>) -> Result<Env, Flaw> {
+pub fn env(value: Value<'_>) -> Result<Env, Diagnostic> {
     let variable = |entry: Value<'_>| {
         if !is_variable_name(entry.key) {
             let fix = "use letters, digits and `_`, with no digit first";
-            return Err(entry.flaw(format!("{} is not a variable's name", quoted(entry.key)), fix));
+            return Err(entry.diagnostic(format!("{} is not a variable's name", quoted(entry.key)), fix));
         }
         Ok((entry.key.to_owned(), entry.scalar()?))
     };

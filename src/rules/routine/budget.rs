@@ -1,7 +1,7 @@
 //! The `[budget]` table, of a routine or of `config.toml`, and `[prices]`.
 
 use super::table::{Keys, Misplaced, Value};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::limit::{Budget, Unit, Window};
 use crate::model::money::{Prices, Rates, Usd};
 use crate::model::text::quoted;
@@ -13,7 +13,7 @@ pub const KEYS: &[&str] = &[
 ];
 const RATES: &[&str] = &["input", "output", "cache_read", "cache_write", "cache_write_1h"];
 
-pub fn budget(value: Value<'_>, misplaced: Misplaced) -> Result<Budget, Flaw> {
+pub fn budget(value: Value<'_>, misplaced: Misplaced) -> Result<Budget, Diagnostic> {
     let table = value.table(&Keys { known: KEYS, misplaced })?;
     let mut budget = Budget::new();
     for (unit, window) in Unit::ALL.into_iter().flat_map(|unit| Window::ALL.map(|window| (unit, window))) {
@@ -23,23 +23,23 @@ pub fn budget(value: Value<'_>, misplaced: Misplaced) -> Result<Budget, Flaw> {
     Ok(budget)
 }
 
-pub fn prices(value: Value<'_>, misplaced: Misplaced) -> Result<Prices, Flaw> {
+pub fn prices(value: Value<'_>, misplaced: Misplaced) -> Result<Prices, Diagnostic> {
     value.map()?.values().map(|model| Ok((model.key.to_lowercase(), rates(model, misplaced)?))).collect()
 }
 
-fn rates(model: Value<'_>, misplaced: Misplaced) -> Result<Rates, Flaw> {
+fn rates(model: Value<'_>, misplaced: Misplaced) -> Result<Rates, Diagnostic> {
     if !model.is_table() {
-        return Err(model.flaw("a price needs its model", "put it under a line such as [prices.\"my-model\"]"));
+        return Err(model.diagnostic("a price needs its model", "put it under a line such as [prices.\"my-model\"]"));
     }
     if let Some(rest) = model.map()?.values().find(|value| value.is_table()) {
         let fix = format!("put the name in quotes: [prices.\"{}.{}\"]", model.key, rest.key);
-        return Err(rest.flaw("a dot splits this model's name in two", fix));
+        return Err(rest.diagnostic("a dot splits this model's name in two", fix));
     }
     let table = model.table(&Keys { known: RATES, misplaced })?;
     let rate = |key| table.read(key, Value::parse::<Usd>);
     let needed = |key| {
         let cause = format!("the price of {} has no `{key}`", quoted(model.key));
-        rate(key)?.ok_or_else(|| model.flaw(cause, format!("add {key} = N, in dollars for a million tokens")))
+        rate(key)?.ok_or_else(|| model.diagnostic(cause, format!("add {key} = N, in dollars for a million tokens")))
     };
     let (input, output) = (needed("input")?, needed("output")?);
     let cache_write = rate("cache_write")?.unwrap_or(input);

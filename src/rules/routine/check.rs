@@ -4,7 +4,7 @@ use super::agent::{choice, web_address};
 use super::paths::Paths;
 use super::table::{Keys, Table, Value};
 use crate::model::check::Check;
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::text::quoted;
 
 const MAX_DEPTH: usize = 32;
@@ -17,14 +17,14 @@ const KEYS: Keys = Keys {
     misplaced: &[],
 };
 
-pub fn check(value: Value<'_>, paths: Paths<'_>) -> Result<Check, Flaw> {
+pub fn check(value: Value<'_>, paths: Paths<'_>) -> Result<Check, Diagnostic> {
     nested(value, paths, 0)
 }
 
 /// A `when`, which comes before any model call.
-pub fn gate(value: Value<'_>, paths: Paths<'_>) -> Result<Check, Flaw> {
+pub fn gate(value: Value<'_>, paths: Paths<'_>) -> Result<Check, Diagnostic> {
     let refusal = || {
-        value.flaw(
+        value.diagnostic(
             "`when` comes before any model call, so it takes no `judge` or `promise`",
             "use a command, or move it to `until`",
         )
@@ -33,25 +33,26 @@ pub fn gate(value: Value<'_>, paths: Paths<'_>) -> Result<Check, Flaw> {
 }
 
 /// `depth` counts the `all`, `any` and `not` around `value`.
-fn nested(value: Value<'_>, paths: Paths<'_>, depth: usize) -> Result<Check, Flaw> {
+fn nested(value: Value<'_>, paths: Paths<'_>, depth: usize) -> Result<Check, Diagnostic> {
     if depth > MAX_DEPTH {
-        return Err(
-            value.flaw(format!("checks are nested over the limit of {MAX_DEPTH} levels"), "move some into a script")
-        );
+        return Err(value
+            .diagnostic(format!("checks are nested over the limit of {MAX_DEPTH} levels"), "move some into a script"));
     }
     if !value.is_table() {
         let shapes = "write a command in quotes, or a table such as { file = \"done\" }; a list goes in { all = […] }";
-        let shell = value.text().map_err(|flaw| value.flaw(flaw.cause, shapes))?;
+        let shell = value.text().map_err(|diagnostic| value.diagnostic(diagnostic.cause, shapes))?;
         return Ok(Check::Shell { shell, timeout: None });
     }
     let table = value.table(&KEYS)?;
     let kind = table.one_of(&KINDS, "checks in one table", "join them with { all = [{…}, {…}] } or { any = […] }")?;
     let kind =
-        kind.ok_or_else(|| value.flaw("this check tests nothing", format!("add one of {}", KINDS.join(", "))))?;
+        kind.ok_or_else(|| value.diagnostic("this check tests nothing", format!("add one of {}", KINDS.join(", "))))?;
     refuse_foreign_options(table, kind.key)?;
     let timeout = table.read("timeout", Value::period)?;
     let parts = || match kind.items() {
-        items if items.is_empty() => Err(kind.flaw(format!("`{}` lists no check", kind.key), "add one, or remove it")),
+        items if items.is_empty() => {
+            Err(kind.diagnostic(format!("`{}` lists no check", kind.key), "add one, or remove it"))
+        }
         items => items.into_iter().map(|item| nested(item, paths, depth + 1)).collect(),
     };
     Ok(match kind.key {
@@ -73,7 +74,7 @@ fn nested(value: Value<'_>, paths: Paths<'_>, depth: usize) -> Result<Check, Fla
     })
 }
 
-fn refuse_foreign_options(table: Table<'_>, kind: &str) -> Result<(), Flaw> {
+fn refuse_foreign_options(table: Table<'_>, kind: &str) -> Result<(), Diagnostic> {
     let options: &[&str] = match kind {
         "shell" | "changed" => &["timeout"],
         "http" => &["timeout", "status", "contains"],
@@ -81,7 +82,7 @@ fn refuse_foreign_options(table: Table<'_>, kind: &str) -> Result<(), Flaw> {
         _ => &[],
     };
     match table.values().find(|value| value.key != kind && !options.contains(&value.key)) {
-        Some(value) => Err(value.flaw(
+        Some(value) => Err(value.diagnostic(
             format!("`{}` does not go with `{kind}`", value.key),
             "`timeout` goes with `shell`, `changed` and `http`; `status` and `contains` with `http`; `agent` with `judge`",
         )),
@@ -89,16 +90,16 @@ fn refuse_foreign_options(table: Table<'_>, kind: &str) -> Result<(), Flaw> {
     }
 }
 
-fn status(value: Value<'_>) -> Result<u16, Flaw> {
+fn status(value: Value<'_>) -> Result<u16, Diagnostic> {
     let status = value.scalar()?.trim().parse().ok().filter(|status| (100..600).contains(status));
-    status.ok_or_else(|| Flaw::new("`status` is not an HTTP status", "write a number from 100 to 599"))
+    status.ok_or_else(|| Diagnostic::new("`status` is not an HTTP status", "write a number from 100 to 599"))
 }
 
-pub fn glob(value: Value<'_>, paths: Paths<'_>) -> Result<String, Flaw> {
+pub fn glob(value: Value<'_>, paths: Paths<'_>) -> Result<String, Diagnostic> {
     let pattern = paths.expand(value)?;
     match globset::Glob::new(&pattern) {
         Ok(_) => Ok(pattern),
-        Err(error) => Err(value.flaw(
+        Err(error) => Err(value.diagnostic(
             format!("{} is not a glob: {}", quoted(&pattern), error.kind()),
             "write a pattern such as \"inbox/*.md\", with a backslash before a literal [ or {",
         )),

@@ -12,7 +12,7 @@ use super::pool::temporal;
 use super::schedule::zone;
 use super::table::{Keys, Spans, Table, Value, document};
 use crate::model::config::Config;
-use crate::model::fault::{Flaw, Result};
+use crate::model::fault::{Diagnostic, Result};
 use crate::model::text::quoted;
 
 pub const TOP_LEVEL: &[&str] = &[
@@ -35,10 +35,10 @@ const ABOVE: &[(&[&str], &str)] =
 
 pub fn parse(file: &Path, text: &str, user_home: Option<&Path>, machine_zone: TimeZone) -> Result<(Config, Spans)> {
     let paths = Paths { base: file.parent().unwrap_or(Path::new("/")), user_home };
-    read(text, paths, Config::new(machine_zone)).map_err(|flaw| flaw.in_file(file, text))
+    read(text, paths, Config::new(machine_zone)).map_err(|diagnostic| diagnostic.in_file(file, text))
 }
 
-fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans), Flaw> {
+fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans), Diagnostic> {
     let entries = document(text)?;
     let table = Table::new(&entries, &KEYS)?;
     let mut agents = defaults.agents;
@@ -47,7 +47,7 @@ fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans
     }
     let channels = table.read("channels", Value::map)?.into_iter().flat_map(Table::values);
     let channels =
-        channels.map(|value| Ok((value.key.to_owned(), channel(value, paths)?))).collect::<Result<_, Flaw>>()?;
+        channels.map(|value| Ok((value.key.to_owned(), channel(value, paths)?))).collect::<Result<_, Diagnostic>>()?;
     let keep_runs = |value: Value<'_>| if value.is_word("forever") { Ok(None) } else { value.period().map(Some) };
     let max_concurrent = table.read("max_concurrent", |value| value.number(1, ""))?;
     let config = Config {
@@ -70,12 +70,14 @@ fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans
 }
 
 /// An address with a scheme or a port stands for its host.
-fn host(value: Value<'_>) -> Result<String, Flaw> {
+fn host(value: Value<'_>) -> Result<String, Diagnostic> {
     let text = value.trimmed()?;
     let url = url::Url::parse(&if text.contains("://") { text.clone() } else { format!("http://{text}") });
     let host = url.ok().and_then(|url| url.host_str().filter(|host| !host.contains('*')).map(str::to_owned));
     host.ok_or_else(|| {
-        value
-            .flaw(format!("{} is not a host's name", quoted(&text)), "write one in full, such as \"loopd.example.com\"")
+        value.diagnostic(
+            format!("{} is not a host's name", quoted(&text)),
+            "write one in full, such as \"loopd.example.com\"",
+        )
     })
 }

@@ -16,7 +16,7 @@ use crate::model::agent::{Access, AgentChoice, Context};
 use crate::model::check::Check;
 use crate::model::event::{Source, Subscription};
 use crate::model::fan::Part;
-use crate::model::fault::{Flaw, Result};
+use crate::model::fault::{Diagnostic, Result};
 use crate::model::id::RoutineName;
 use crate::model::period::Period;
 use crate::model::routine::{Format, Loop, MAX_FILE_BYTES, Routine, Snapshot, Timeouts, Trigger, Work};
@@ -54,10 +54,10 @@ pub fn parse(snapshot: &Snapshot) -> Result<Parsed> {
 
 /// With `dir` in place of the one that it names.
 pub fn parse_in(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed> {
-    read(snapshot, dir).map_err(|flaw| flaw.in_file(snapshot.origin().as_ref(), &snapshot.text))
+    read(snapshot, dir).map_err(|diagnostic| diagnostic.in_file(snapshot.origin().as_ref(), &snapshot.text))
 }
 
-fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Flaw> {
+fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Diagnostic> {
     if snapshot.text.len() > MAX_FILE_BYTES {
         return Err(encoding::too_large());
     }
@@ -78,10 +78,10 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Flaw> {
     let on = table.read("on", |value| on(value, paths, !matches!(work, Work::Shell(_))))?.unwrap_or_default();
     let each = table.read("each", |value| match work {
         Work::Checklist(_) => {
-            Err(Flaw::new("a checklist cannot fan out", "use `prompt`, with tasks = \"FILE\" under [each]"))
+            Err(Diagnostic::new("a checklist cannot fan out", "use `prompt`, with tasks = \"FILE\" under [each]"))
         }
         _ if has_pulls(&on) => {
-            Err(Flaw::new("a run on a pull request cannot fan out", "remove [each], or `github_pr`"))
+            Err(Diagnostic::new("a run on a pull request cannot fan out", "remove [each], or `github_pr`"))
         }
         _ => each::each(value, paths, ABOVE),
     })?;
@@ -93,7 +93,8 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Flaw> {
     };
     let schedule = schedule(table, unscheduled)?;
     if let Some(goal) = until.take_if(|_| schedule.trigger == Trigger::Once) {
-        looping = Some(with_goal(looping, goal).map_err(|flaw| flaw.at(table.get("until").map(Value::span)))?);
+        looping =
+            Some(with_goal(looping, goal).map_err(|diagnostic| diagnostic.at(table.get("until").map(Value::span)))?);
     }
     // A script may rightly be silent for hours, so only an agent has an idle limit by default.
     let default_idle = (!matches!(work, Work::Shell(_))).then_some(Period::minutes(15));
@@ -132,15 +133,15 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Flaw> {
         dir,
     };
     if routine.leaders().any(|leader| *leader == routine.name) {
-        let flaw =
-            Flaw::new("a routine that runs after itself is a cycle", "to repeat its work, use [loop] or `every`");
-        return Err(flaw.at(table.get("on").map(Value::span)));
+        let diagnostic =
+            Diagnostic::new("a routine that runs after itself is a cycle", "to repeat its work, use [loop] or `every`");
+        return Err(diagnostic.at(table.get("on").map(Value::span)));
     }
     routine.pool.iter().try_for_each(|_| fits_a_pool(&routine, table))?;
     Ok(Parsed { warnings: warnings(&routine, table), routine, spans: table.spans() })
 }
 
-fn name(table: Table<'_>, snapshot: &Snapshot) -> Result<RoutineName, Flaw> {
+fn name(table: Table<'_>, snapshot: &Snapshot) -> Result<RoutineName, Diagnostic> {
     if let Some(name) = snapshot.name.clone().or(table.read("name", Value::parse)?) {
         return Ok(name);
     }
@@ -148,13 +149,13 @@ fn name(table: Table<'_>, snapshot: &Snapshot) -> Result<RoutineName, Flaw> {
     RoutineName::from_stem(&if snapshot.format == Format::Checklist { stem.to_lowercase() } else { stem.into_owned() })
 }
 
-fn work(table: Table<'_>, paths: Paths<'_>) -> Result<Work, Flaw> {
+fn work(table: Table<'_>, paths: Paths<'_>) -> Result<Work, Diagnostic> {
     let kinds = ["prompt", "prompt_file", "checklist", "shell"];
     let Some(value) =
         table.one_of(&kinds, "kinds of work", "keep one; a command that guards a prompt goes in `when`")?
     else {
         let fix = "add one of `prompt`, `prompt_file`, `checklist` or `shell`, above any [table] line";
-        return Err(Flaw::new("this routine has no work", fix).at(0..0));
+        return Err(Diagnostic::new("this routine has no work", fix).at(0..0));
     };
     match value.key {
         "prompt" => value.text().map(Work::Prompt),
@@ -168,20 +169,24 @@ fn has_pulls(on: &[Subscription]) -> bool {
     on.iter().any(|it| matches!(it.source, Source::GithubPr(_)))
 }
 
-fn worktree(table: Table<'_>, on: &[Subscription], looping: Option<&Loop>) -> Result<Option<WorktreeRules>, Flaw> {
+fn worktree(
+    table: Table<'_>,
+    on: &[Subscription],
+    looping: Option<&Loop>,
+) -> Result<Option<WorktreeRules>, Diagnostic> {
     let is_measured = looping.is_some_and(|looping| looping.metric.is_some());
     let needs = [("github_pr", has_pulls(on)), ("metric", is_measured), ("repo", table.get("repo").is_some())];
     let needs = needs.into_iter().find_map(|(key, is_set)| is_set.then_some(key));
     let read = |value: Value<'_>| match (looping::worktree(value)?, needs) {
-        (None, Some(key)) => Err(value.flaw(format!("`{key}` always works in a worktree"), "remove this line")),
+        (None, Some(key)) => Err(value.diagnostic(format!("`{key}` always works in a worktree"), "remove this line")),
         (rules, _) => Ok(rules),
     };
     Ok(table.read("worktree", read)?.flatten().or(needs.map(|_| WorktreeRules::default())))
 }
 
-fn with_goal(looping: Option<Loop>, goal: Check) -> Result<Loop, Flaw> {
+fn with_goal(looping: Option<Loop>, goal: Check) -> Result<Loop, Diagnostic> {
     match looping {
-        Some(Loop { until: Some(_), .. }) => Err(Flaw::new(
+        Some(Loop { until: Some(_), .. }) => Err(Diagnostic::new(
             "with no schedule, `until` is the loop's goal, and [loop] has one too",
             "keep one, or join them with { all = […] }",
         )),

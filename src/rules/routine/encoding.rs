@@ -4,10 +4,13 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::model::fault::{Fault, Flaw, Result};
+use crate::model::fault::{Diagnostic, Fault, Result};
 
-pub fn too_large() -> Flaw {
-    Flaw::new("the file is over the limit of 1 MiB", "shorten it, and let the agent read the bulk from another file")
+pub fn too_large() -> Diagnostic {
+    Diagnostic::new(
+        "the file is over the limit of 1 MiB",
+        "shorten it, and let the agent read the bulk from another file",
+    )
 }
 
 /// For files whose every character matters. The error names the line and does not show it.

@@ -6,7 +6,7 @@ use super::agent::choice;
 use super::check::{check, glob};
 use super::paths::Paths;
 use super::table::{Keys, Misplaced, Table, Value};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::metric::{Goal, Margin, Metric, Score};
 use crate::model::period::Period;
 use crate::model::routine::{Loop, Planner, Reviewer};
@@ -17,9 +17,9 @@ const MAX_CASES: usize = 32;
 pub const KEYS: &[&str] =
     &["until", "max_passes", "max_time", "stall_after", "min_gap", "protect", "plan", "review", "approve", "metric"];
 
-pub fn looping(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Result<Loop, Flaw> {
+pub fn looping(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Result<Loop, Diagnostic> {
     if let Some(slip) = value.map()?.get("max_iterations") {
-        return Err(slip.flaw("unknown key `max_iterations`", "did you mean `max_passes`?"));
+        return Err(slip.diagnostic("unknown key `max_iterations`", "did you mean `max_passes`?"));
     }
     let (table, usual) = (value.table(&Keys { known: KEYS, misplaced })?, Loop::default());
     let max_time = table.read("max_time", Value::period)?;
@@ -42,33 +42,40 @@ pub fn looping(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Resu
     })
 }
 
-fn keys<'a>(value: Value<'a>, known: &'static [&'static str]) -> Result<Table<'a>, Flaw> {
+fn keys<'a>(value: Value<'a>, known: &'static [&'static str]) -> Result<Table<'a>, Diagnostic> {
     value.table(&Keys { known, misplaced: &[] })
 }
 
-fn metric(value: Value<'_>) -> Result<Metric, Flaw> {
+fn metric(value: Value<'_>) -> Result<Metric, Diagnostic> {
     let example = "write metric = { shell = \"./bench.sh\", goal = \"min\" }";
     let known = &["shell", "goal", "target", "min_gain", "repeat", "guard", "cases", "timeout"];
-    let table =
-        if value.is_table() { keys(value, known)? } else { return Err(value.flaw("`metric` is a table", example)) };
+    let table = if value.is_table() {
+        keys(value, known)?
+    } else {
+        return Err(value.diagnostic("`metric` is a table", example));
+    };
     let cases: Vec<_> =
         table.read("cases", |value| value.items().into_iter().map(Value::scalar).collect())?.unwrap_or_default();
     match table.get("cases") {
         Some(value) if table.get("guard").is_none() => {
-            return Err(value.flaw("`cases` are for a `guard`", "add one, or remove them"));
+            return Err(value.diagnostic("`cases` are for a `guard`", "add one, or remove them"));
         }
         Some(value) if cases.len() > MAX_CASES => {
-            return Err(value.flaw(format!("`cases` is over the limit of {MAX_CASES}"), "they run at once; group some"));
+            return Err(
+                value.diagnostic(format!("`cases` is over the limit of {MAX_CASES}"), "they run at once; group some")
+            );
         }
         Some(value)
             if cases.iter().enumerate().any(|(at, case)| case.trim().is_empty() || cases[..at].contains(case)) =>
         {
-            return Err(value.flaw("a case is empty, or is there twice", "give each a name of its own"));
+            return Err(value.diagnostic("a case is empty, or is there twice", "give each a name of its own"));
         }
         _ => {}
     }
     Ok(Metric {
-        shell: table.read("shell", Value::text)?.ok_or_else(|| value.flaw("the metric has no command", example))?,
+        shell: table
+            .read("shell", Value::text)?
+            .ok_or_else(|| value.diagnostic("the metric has no command", example))?,
         goal: table.read("goal", Value::choice)?.unwrap_or(Goal::Min),
         target: table.read("target", Value::parse)?,
         min_gain: table.read("min_gain", Value::parse)?.unwrap_or(Margin::Absolute(Score::ZERO)),
@@ -79,8 +86,9 @@ fn metric(value: Value<'_>) -> Result<Metric, Flaw> {
     })
 }
 
-fn planner(value: Value<'_>, paths: Paths<'_>) -> Result<Planner, Flaw> {
-    let no_spec = || value.flaw("the planner has no file to write", "write plan = { spec = \"specs/project.md\" }");
+fn planner(value: Value<'_>, paths: Paths<'_>) -> Result<Planner, Diagnostic> {
+    let no_spec =
+        || value.diagnostic("the planner has no file to write", "write plan = { spec = \"specs/project.md\" }");
     let table = if value.is_table() { keys(value, &["agent", "spec", "approve"])? } else { return Err(no_spec()) };
     Ok(Planner {
         agent: table.read("agent", |value| choice(value, paths))?,
@@ -90,11 +98,13 @@ fn planner(value: Value<'_>, paths: Paths<'_>) -> Result<Planner, Flaw> {
 }
 
 /// `true` or `false`, for a key that also takes a table such as `example`.
-pub fn switch(value: Value<'_>, example: &str) -> Result<bool, Flaw> {
-    value.flag().map_err(|flaw| value.flaw(flaw.cause, format!("write true, or a table such as {example}")))
+pub fn switch(value: Value<'_>, example: &str) -> Result<bool, Diagnostic> {
+    value
+        .flag()
+        .map_err(|diagnostic| value.diagnostic(diagnostic.cause, format!("write true, or a table such as {example}")))
 }
 
-fn reviewer(value: Value<'_>, paths: Paths<'_>) -> Result<Option<Reviewer>, Flaw> {
+fn reviewer(value: Value<'_>, paths: Paths<'_>) -> Result<Option<Reviewer>, Diagnostic> {
     if !value.is_table() {
         return Ok(switch(value, "{ agent = \"codex\" }")?.then(Reviewer::default));
     }
@@ -107,7 +117,7 @@ fn reviewer(value: Value<'_>, paths: Paths<'_>) -> Result<Option<Reviewer>, Flaw
     }))
 }
 
-pub fn worktree(value: Value<'_>) -> Result<Option<WorktreeRules>, Flaw> {
+pub fn worktree(value: Value<'_>) -> Result<Option<WorktreeRules>, Diagnostic> {
     if !value.is_table() {
         return Ok(switch(value, "{ base = \"origin/main\" }")?.then(WorktreeRules::default));
     }
@@ -120,12 +130,12 @@ pub fn worktree(value: Value<'_>) -> Result<Option<WorktreeRules>, Flaw> {
 }
 
 /// A path that means the same in `dir` and in a worktree of it.
-fn inside(value: Value<'_>) -> Result<String, Flaw> {
+fn inside(value: Value<'_>) -> Result<String, Diagnostic> {
     let text = value.trimmed()?;
     let parts: Vec<_> = Path::new(&text).components().filter(|part| *part != Component::CurDir).collect();
     if parts.is_empty() || text.starts_with("~/") || !parts.iter().all(|part| matches!(part, Component::Normal(_))) {
         return Err(
-            value.flaw(format!("{} is not inside `dir`", quoted(&text)), "write a path from `dir`, with no `..`")
+            value.diagnostic(format!("{} is not inside `dir`", quoted(&text)), "write a path from `dir`, with no `..`")
         );
     }
     Ok(parts.iter().map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/"))

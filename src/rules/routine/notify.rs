@@ -4,7 +4,7 @@ use super::agent::{variable_name, web_address};
 use super::paths::Paths;
 use super::schedule::hours;
 use super::table::{Keys, Table, Value};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::notice::{Address, Channel, ChannelKind, Notify};
 
 pub const KEYS: &[&str] = &["to", "on", "quiet_hours", "repeat_after", "ack_max_chars"];
@@ -12,7 +12,10 @@ const CHANNEL_KEYS: Keys =
     Keys { known: &["kind", "url", "url_env", "token_env", "chat_id", "command"], misplaced: &[] };
 const TELEGRAM: &str = "https://api.telegram.org";
 
-pub fn notify(value: Value<'_>, misplaced: &'static [(&'static [&'static str], &'static str)]) -> Result<Notify, Flaw> {
+pub fn notify(
+    value: Value<'_>,
+    misplaced: &'static [(&'static [&'static str], &'static str)],
+) -> Result<Notify, Diagnostic> {
     let (table, defaults) = (value.table(&Keys { known: KEYS, misplaced })?, Notify::default());
     let ack_max_chars = table.read("ack_max_chars", |value| value.number(0, ""))?;
     Ok(Notify {
@@ -24,10 +27,11 @@ pub fn notify(value: Value<'_>, misplaced: &'static [(&'static [&'static str], &
     })
 }
 
-pub fn channel(value: Value<'_>, paths: Paths<'_>) -> Result<Channel, Flaw> {
+pub fn channel(value: Value<'_>, paths: Paths<'_>) -> Result<Channel, Diagnostic> {
     let table = value.table(&CHANNEL_KEYS)?;
-    let lacks =
-        |key: &str, example: &str| value.flaw(format!("this channel has no `{key}`"), format!("add {key} = {example}"));
+    let lacks = |key: &str, example: &str| {
+        value.diagnostic(format!("this channel has no `{key}`"), format!("add {key} = {example}"))
+    };
     let kind = table.read("kind", Value::choice)?.ok_or_else(|| lacks("kind", "\"slack\", or another kind"))?;
     refuse_foreign_keys(table, kind)?;
     let written = match table.one_of(&["url", "url_env"], "addresses", "keep one")? {
@@ -65,12 +69,12 @@ pub fn channel(value: Value<'_>, paths: Paths<'_>) -> Result<Channel, Flaw> {
 }
 
 /// A webhook's address is its password, so the message, which is logged, does not quote it.
-fn secret_address(value: Value<'_>) -> Result<String, Flaw> {
+fn secret_address(value: Value<'_>) -> Result<String, Diagnostic> {
     web_address(value)
-        .map_err(|_| value.flaw("`url` is not a plain web address", "start it with https://, or use `url_env`"))
+        .map_err(|_| value.diagnostic("`url` is not a plain web address", "start it with https://, or use `url_env`"))
 }
 
-fn refuse_foreign_keys(table: Table<'_>, kind: ChannelKind) -> Result<(), Flaw> {
+fn refuse_foreign_keys(table: Table<'_>, kind: ChannelKind) -> Result<(), Diagnostic> {
     let own: &[&str] = match kind {
         ChannelKind::Slack | ChannelKind::Discord => &["url", "url_env"],
         ChannelKind::Ntfy | ChannelKind::Webhook => &["url", "url_env", "token_env"],
@@ -79,7 +83,7 @@ fn refuse_foreign_keys(table: Table<'_>, kind: ChannelKind) -> Result<(), Flaw> 
         ChannelKind::Command => &["command"],
     };
     match table.values().find(|value| value.key != "kind" && !own.contains(&value.key)) {
-        Some(value) => Err(value.flaw(format!("a {kind} channel has no use for `{}`", value.key), "remove it")),
+        Some(value) => Err(value.diagnostic(format!("a {kind} channel has no use for `{}`", value.key), "remove it")),
         None => Ok(()),
     }
 }

@@ -6,7 +6,7 @@ use super::paths::Paths;
 use super::schedule::interval;
 use super::table::{Keys, Table, Value};
 use crate::model::event::{Chain, FileWatch, Hook, MAX_TOLD, Pacing, Source, Subscription};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::period::Period;
 use crate::model::pull::{GITHUB, Permissions, PullWatch};
 use crate::model::text::quoted;
@@ -32,33 +32,35 @@ const KEYS: Keys = Keys {
 };
 
 /// A routine that `uses_agent` is paced more slowly, as its runs cost money.
-pub fn on(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<Vec<Subscription>, Flaw> {
+pub fn on(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<Vec<Subscription>, Diagnostic> {
     let mut all: Vec<Subscription> = Vec::new();
     for item in value.items() {
         let subscription = subscription(item, paths, uses_agent)?;
         if all.iter().any(|other| other.source.id() == subscription.source.id()) {
-            return Err(item.flaw(format!("{} is listed twice", quoted(&subscription.source.id().0)), "keep one"));
+            return Err(item.diagnostic(format!("{} is listed twice", quoted(&subscription.source.id().0)), "keep one"));
         }
         if all.len() == MAX_TRIGGERS {
-            return Err(item.flaw(format!("`on` is over the limit of {MAX_TRIGGERS} triggers"), "split the routine"));
+            return Err(
+                item.diagnostic(format!("`on` is over the limit of {MAX_TRIGGERS} triggers"), "split the routine")
+            );
         }
         all.push(subscription);
     }
     Ok(all)
 }
 
-fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<Subscription, Flaw> {
+fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<Subscription, Diagnostic> {
     let kinds = OPTIONS.map(|(kind, _)| kind);
     let shapeless = || {
         let fix = format!("write a table with one of {}, such as {{ file = \"inbox/*.md\" }}", kinds.join(", "));
-        value.flaw("this names no event", fix)
+        value.diagnostic("this names no event", fix)
     };
     let table = if value.is_table() { value.table(&KEYS)? } else { return Err(shapeless()) };
     let kind = table.one_of(&kinds, "events in one table", "write on = [{…}, {…}]")?.ok_or_else(shapeless)?;
     for option in table.values().filter(|it| it.key != kind.key && !PACING.contains(&it.key)) {
         if let Some((owner, _)) = OPTIONS.iter().find(|(owner, its)| its.contains(&option.key) && *owner != kind.key) {
             let cause = format!("`{}` does not go with `{}`", option.key, kind.key);
-            return Err(option.flaw(cause, format!("it goes with `{owner}`; remove it")));
+            return Err(option.diagnostic(cause, format!("it goes with `{owner}`; remove it")));
         }
     }
     let flag = |key, usual| table.read(key, Value::flag).map(|flag| flag.unwrap_or(usual));
@@ -75,7 +77,7 @@ fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<
             routine: kind.parse()?,
             outcomes: match list(table, "outcomes", Value::choice)? {
                 Some(none) if none.is_empty() => {
-                    return Err(value.flaw("`outcomes` is empty", "list one, or remove it"));
+                    return Err(value.diagnostic("`outcomes` is empty", "list one, or remove it"));
                 }
                 outcomes => outcomes,
             },
@@ -84,7 +86,7 @@ fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<
         _ => {
             let (host, repository, number) = pull_request(&kind.trimmed()?).ok_or_else(|| {
                 let fix = "write \"owner/repo#123\", the pull request's address, or \"owner/repo\" for all of yours";
-                kind.flaw("`github_pr` names no pull request", fix)
+                kind.diagnostic("`github_pr` names no pull request", fix)
             })?;
             Source::GithubPr(PullWatch {
                 poll: table.read("poll", interval)?.unwrap_or(Period::minutes(1)),
@@ -107,12 +109,12 @@ fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<
 fn list<'a, T>(
     table: Table<'a>,
     key: &str,
-    read: impl Fn(Value<'a>) -> Result<T, Flaw>,
-) -> Result<Option<Vec<T>>, Flaw> {
+    read: impl Fn(Value<'a>) -> Result<T, Diagnostic>,
+) -> Result<Option<Vec<T>>, Diagnostic> {
     table.read(key, |value| value.items().into_iter().map(read).collect())
 }
 
-fn pacing(table: Table<'_>, uses_agent: bool) -> Result<Pacing, Flaw> {
+fn pacing(table: Table<'_>, uses_agent: bool) -> Result<Pacing, Diagnostic> {
     let (seconds, runs, batch) = if uses_agent { (5, 30, MAX_TOLD as u32) } else { (1, 600, 1000) };
     Ok(Pacing {
         min_gap: table.read("min_gap", Value::parse)?.unwrap_or(Period::seconds(seconds)),
@@ -127,14 +129,15 @@ fn is_plain(name: &str) -> bool {
     (1..=100).contains(&name.len()) && name.chars().all(allowed) && !name.trim_matches('.').is_empty()
 }
 
-fn hook(kind: Value<'_>, table: Table<'_>) -> Result<Hook, Flaw> {
+fn hook(kind: Value<'_>, table: Table<'_>) -> Result<Hook, Diagnostic> {
     let name = kind.trimmed()?;
     if !is_plain(&name) {
         let fix = "use letters, digits, `-`, `_` and `.`; its address is then /hooks/NAME";
-        return Err(kind.flaw(format!("{} cannot be a webhook's name", quoted(&name)), fix));
+        return Err(kind.diagnostic(format!("{} cannot be a webhook's name", quoted(&name)), fix));
     }
-    let no_secret =
-        || kind.flaw("a webhook needs a secret", "add secret_env = \"HOOK_SECRET\", and set that in an `env_file`");
+    let no_secret = || {
+        kind.diagnostic("a webhook needs a secret", "add secret_env = \"HOOK_SECRET\", and set that in an `env_file`")
+    };
     Ok(Hook { name, secret_env: table.read("secret_env", variable_name)?.ok_or_else(no_secret)? })
 }
 

@@ -3,10 +3,10 @@
 use super::looping::switch;
 use super::paths::Paths;
 use super::table::{Keys, Value};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::routine::Sandbox;
 
-pub fn sandbox(value: Value<'_>, paths: Paths<'_>) -> Result<Option<Sandbox>, Flaw> {
+pub fn sandbox(value: Value<'_>, paths: Paths<'_>) -> Result<Option<Sandbox>, Diagnostic> {
     if !value.is_table() {
         return Ok(switch(value, "{ writable = [\"~/.cargo\"] }")?.then(Sandbox::default));
     }

@@ -3,17 +3,17 @@
 use jiff::tz::TimeZone;
 
 use super::table::{Table, Value};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::hours::ActiveHours;
 use crate::model::period::Period;
 use crate::model::routine::{Missed, Overlap, Schedule, Trigger};
 use crate::model::text::{nearest, quoted};
 
 /// `unscheduled` is the trigger of a routine that names none.
-pub fn schedule(table: Table<'_>, unscheduled: Trigger) -> Result<Schedule, Flaw> {
+pub fn schedule(table: Table<'_>, unscheduled: Trigger) -> Result<Schedule, Diagnostic> {
     let trigger = trigger(table)?.unwrap_or(unscheduled);
     if let Some(pace) = table.get("pace").filter(|_| trigger != Trigger::Auto) {
-        return Err(pace.flaw("`pace` goes only with every = \"auto\"", "set that, or remove `pace`"));
+        return Err(pace.diagnostic("`pace` goes only with every = \"auto\"", "set that, or remove `pace`"));
     }
     Ok(Schedule {
         trigger,
@@ -27,7 +27,7 @@ pub fn schedule(table: Table<'_>, unscheduled: Trigger) -> Result<Schedule, Flaw
     })
 }
 
-pub fn trigger(table: Table<'_>) -> Result<Option<Trigger>, Flaw> {
+pub fn trigger(table: Table<'_>) -> Result<Option<Trigger>, Diagnostic> {
     let read = |value: Value<'_>| match value.key {
         "every" if value.is_word("auto") => Ok(Trigger::Auto),
         "every" => interval(value).map(Trigger::Every),
@@ -37,26 +37,26 @@ pub fn trigger(table: Table<'_>) -> Result<Option<Trigger>, Flaw> {
     table.one_of(&["every", "cron", "at"], "schedules", "keep one")?.map(read).transpose()
 }
 
-pub fn hours(value: Value<'_>) -> Result<ActiveHours, Flaw> {
+pub fn hours(value: Value<'_>) -> Result<ActiveHours, Diagnostic> {
     value.items().into_iter().map(Value::parse).collect::<Result<_, _>>().map(ActiveHours)
 }
 
-pub fn interval(value: Value<'_>) -> Result<Period, Flaw> {
+pub fn interval(value: Value<'_>) -> Result<Period, Diagnostic> {
     let period = value.parse()?;
     if period < Period::seconds(1) {
-        return Err(value.flaw(format!("`{}` is under the limit of 1 second", value.key), "write \"1s\" or more"));
+        return Err(value.diagnostic(format!("`{}` is under the limit of 1 second", value.key), "write \"1s\" or more"));
     }
     Ok(period)
 }
 
-fn pace(value: Value<'_>) -> Result<(Period, Period), Flaw> {
+fn pace(value: Value<'_>) -> Result<(Period, Period), Diagnostic> {
     match value.items().into_iter().map(interval).collect::<Result<Vec<_>, _>>()?[..] {
         [shortest, longest] if shortest <= longest => Ok((shortest, longest)),
-        _ => Err(Flaw::new("`pace` is not a shortest and a longest delay", "write pace = [\"1m\", \"1h\"]")),
+        _ => Err(Diagnostic::new("`pace` is not a shortest and a longest delay", "write pace = [\"1m\", \"1h\"]")),
     }
 }
 
-pub fn zone(value: Value<'_>) -> Result<TimeZone, Flaw> {
+pub fn zone(value: Value<'_>) -> Result<TimeZone, Diagnostic> {
     let name = value.trimmed()?.replace(' ', "_");
     TimeZone::get(&name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         let zones: Vec<_> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
@@ -68,6 +68,6 @@ pub fn zone(value: Value<'_>) -> Result<TimeZone, Flaw> {
             Some(near) => format!("did you mean \"{near}\"?"),
             None => "write an IANA name, such as \"Europe/Helsinki\" or \"UTC\"".to_owned(),
         };
-        Flaw::new(format!("{} is not a time zone", quoted(&name)), fix)
+        Diagnostic::new(format!("{} is not a time zone", quoted(&name)), fix)
     })
 }

@@ -8,7 +8,7 @@ use strum::VariantNames;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::period::Period;
 use crate::model::text::{nearest, quoted};
 
@@ -32,7 +32,7 @@ impl Spans {
     }
 }
 
-pub fn document(text: &str) -> Result<DeTable<'_>, Flaw> {
+pub fn document(text: &str) -> Result<DeTable<'_>, Diagnostic> {
     DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
         let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
         let line = text[text[..at].rfind('\n').map_or(0, |start| start + 1)..].lines().next().unwrap_or_default();
@@ -52,7 +52,7 @@ pub fn document(text: &str) -> Result<DeTable<'_>, Flaw> {
         } else {
             "write each setting as key = \"text in quotes\"; text of several lines goes between \"\"\" marks"
         };
-        Flaw::new(format!("this is not valid TOML: {message}"), fix).at(error.span())
+        Diagnostic::new(format!("this is not valid TOML: {message}"), fix).at(error.span())
     })
 }
 
@@ -60,7 +60,7 @@ pub fn document(text: &str) -> Result<DeTable<'_>, Flaw> {
 pub struct Table<'a>(&'a DeTable<'a>);
 
 impl<'a> Table<'a> {
-    pub fn new(entries: &'a DeTable<'a>, keys: &Keys) -> Result<Self, Flaw> {
+    pub fn new(entries: &'a DeTable<'a>, keys: &Keys) -> Result<Self, Diagnostic> {
         match entries.keys().find(|key| !keys.known.contains(&&**key.get_ref())) {
             Some(key) => Err(refuse_key(key.get_ref(), keys).at(key.span())),
             None => Ok(Self(entries)),
@@ -75,16 +75,20 @@ impl<'a> Table<'a> {
         self.values().find(|value| value.key == key)
     }
 
-    pub fn read<T>(self, key: &str, read: impl FnOnce(Value<'a>) -> Result<T, Flaw>) -> Result<Option<T>, Flaw> {
-        self.get(key).map(|value| read(value).map_err(|flaw| flaw.at(value.span()))).transpose()
+    pub fn read<T>(
+        self,
+        key: &str,
+        read: impl FnOnce(Value<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<Option<T>, Diagnostic> {
+        self.get(key).map(|value| read(value).map_err(|diagnostic| diagnostic.at(value.span()))).transpose()
     }
 
     /// The one of `keys` that is set. Two are an error that calls them two of `what`.
-    pub fn one_of(self, keys: &[&str], what: &str, fix: &str) -> Result<Option<Value<'a>>, Flaw> {
+    pub fn one_of(self, keys: &[&str], what: &str, fix: &str) -> Result<Option<Value<'a>>, Diagnostic> {
         let mut set = self.values().filter(|value| keys.contains(&value.key));
         match (set.next(), set.next()) {
             (Some(first), Some(second)) => {
-                Err(second.flaw(format!("`{}` and `{}` are two {what}", first.key, second.key), fix))
+                Err(second.diagnostic(format!("`{}` and `{}` are two {what}", first.key, second.key), fix))
             }
             (first, _) => Ok(first),
         }
@@ -95,15 +99,15 @@ impl<'a> Table<'a> {
     }
 }
 
-fn refuse_key(key: &str, keys: &Keys) -> Flaw {
+fn refuse_key(key: &str, keys: &Keys) -> Diagnostic {
     if let Some((_, fix)) = keys.misplaced.iter().find(|(group, _)| group.contains(&key)) {
-        return Flaw::new(format!("`{key}` does not belong here"), *fix);
+        return Diagnostic::new(format!("`{key}` does not belong here"), *fix);
     }
     let fix = match nearest(key, keys.known.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!("the keys here are {}", keys.known.join(", ")),
     };
-    Flaw::new(format!("unknown key {}", quoted(key)), fix)
+    Diagnostic::new(format!("unknown key {}", quoted(key)), fix)
 }
 
 #[derive(Clone, Copy)]
@@ -117,13 +121,13 @@ impl<'a> Value<'a> {
         self.value.span()
     }
 
-    pub fn flaw(self, cause: impl Into<String>, fix: impl Into<String>) -> Flaw {
-        Flaw::new(cause, fix).at(self.span())
+    pub fn diagnostic(self, cause: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(cause, fix).at(self.span())
     }
 
-    fn wrong_type(self, wanted: &str) -> Flaw {
+    fn wrong_type(self, wanted: &str) -> Diagnostic {
         let found = self.value.get_ref().type_str();
-        self.flaw(format!("{} cannot be a TOML {found}", quoted(self.key)), format!("write {wanted}"))
+        self.diagnostic(format!("{} cannot be a TOML {found}", quoted(self.key)), format!("write {wanted}"))
     }
 
     pub fn is_table(self) -> bool {
@@ -135,10 +139,10 @@ impl<'a> Value<'a> {
     }
 
     /// A string as it is, which may be empty.
-    pub fn raw(self) -> Result<String, Flaw> {
+    pub fn raw(self) -> Result<String, Diagnostic> {
         match self.value.get_ref().as_str() {
             Some(text) if text.contains('\0') => {
-                Err(self.flaw(format!("{} holds a NUL", quoted(self.key)), "remove it"))
+                Err(self.diagnostic(format!("{} holds a NUL", quoted(self.key)), "remove it"))
             }
             Some(text) => Ok(text.to_owned()),
             None => Err(self.wrong_type("text in quotes")),
@@ -146,20 +150,20 @@ impl<'a> Value<'a> {
     }
 
     /// A string as it is, which must say something.
-    pub fn text(self) -> Result<String, Flaw> {
+    pub fn text(self) -> Result<String, Diagnostic> {
         let text = self.raw()?;
         if text.trim().is_empty() {
-            return Err(self.flaw(format!("{} is empty", quoted(self.key)), "give it a value, or remove it"));
+            return Err(self.diagnostic(format!("{} is empty", quoted(self.key)), "give it a value, or remove it"));
         }
         Ok(text)
     }
 
-    pub fn trimmed(self) -> Result<String, Flaw> {
+    pub fn trimmed(self) -> Result<String, Diagnostic> {
         Ok(self.text()?.trim().to_owned())
     }
 
     /// Any single value, as text.
-    pub fn scalar(self) -> Result<String, Flaw> {
+    pub fn scalar(self) -> Result<String, Diagnostic> {
         match self.value.get_ref() {
             DeValue::Integer(number) => Ok(i64::from_str_radix(number.as_str(), number.radix())
                 .map_or_else(|_| number.to_string(), |n| n.to_string())),
@@ -170,22 +174,24 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn parse<T: FromStr<Err = Flaw>>(self) -> Result<T, Flaw> {
-        self.scalar()?.trim().parse().map_err(|flaw: Flaw| flaw.at(self.span()))
+    pub fn parse<T: FromStr<Err = Diagnostic>>(self) -> Result<T, Diagnostic> {
+        self.scalar()?.trim().parse().map_err(|diagnostic: Diagnostic| diagnostic.at(self.span()))
     }
 
     /// A length of time that is not zero.
-    pub fn period(self) -> Result<Period, Flaw> {
+    pub fn period(self) -> Result<Period, Diagnostic> {
         match self.parse()? {
-            Period::ZERO => Err(self.flaw(format!("`{}` is zero", self.key), "write a longer time, or remove it")),
+            Period::ZERO => {
+                Err(self.diagnostic(format!("`{}` is zero", self.key), "write a longer time, or remove it"))
+            }
             period => Ok(period),
         }
     }
 
-    pub fn number(self, least: u32, or: &str) -> Result<u32, Flaw> {
+    pub fn number(self, least: u32, or: &str) -> Result<u32, Diagnostic> {
         let text = self.scalar()?;
         text.trim().parse().ok().filter(|number| *number >= least).ok_or_else(|| {
-            self.flaw(
+            self.diagnostic(
                 format!("`{}` cannot be {}", self.key, quoted(&text)),
                 format!("write a whole number from {least} up{or}"),
             )
@@ -193,19 +199,19 @@ impl<'a> Value<'a> {
     }
 
     /// A positive number, or `None` for the word that means no limit.
-    pub fn count_or(self, word: &str) -> Result<Option<u32>, Flaw> {
+    pub fn count_or(self, word: &str) -> Result<Option<u32>, Diagnostic> {
         if self.is_word(word) { Ok(None) } else { self.number(1, &format!(", or \"{word}\"")).map(Some) }
     }
 
-    pub fn flag(self) -> Result<bool, Flaw> {
+    pub fn flag(self) -> Result<bool, Diagnostic> {
         self.scalar()?.trim().to_lowercase().parse().map_err(|_| self.wrong_type("true or false"))
     }
 
-    pub fn choice<T: FromStr + VariantNames>(self) -> Result<T, Flaw> {
+    pub fn choice<T: FromStr + VariantNames>(self) -> Result<T, Diagnostic> {
         let text = self.scalar()?;
         text.trim().to_lowercase().parse().map_err(|_| {
             let fix = format!("write \"{}\"", T::VARIANTS.join("\" or \""));
-            self.flaw(format!("`{}` cannot be {}", self.key, quoted(&text)), fix)
+            self.diagnostic(format!("`{}` cannot be {}", self.key, quoted(&text)), fix)
         })
     }
 
@@ -217,12 +223,12 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn table(self, keys: &Keys) -> Result<Table<'a>, Flaw> {
+    pub fn table(self, keys: &Keys) -> Result<Table<'a>, Diagnostic> {
         Table::new(self.map()?.0, keys)
     }
 
     /// A table whose keys are the user's own.
-    pub fn map(self) -> Result<Table<'a>, Flaw> {
+    pub fn map(self) -> Result<Table<'a>, Diagnostic> {
         let wanted = || self.wrong_type(&format!("a table: [{}], with its keys on the lines below", self.key));
         self.value.get_ref().as_table().map(Table).ok_or_else(wanted)
     }

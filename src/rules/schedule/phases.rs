@@ -9,14 +9,14 @@ use super::timetable::Timetable;
 use crate::model::period::{Moment, Period};
 use crate::model::routine::{Routine, Trigger};
 use crate::model::run::{Ending, Pace, RunState, Skip};
-use crate::model::schedule_state::{Phase, RoutineState, Standing};
+use crate::model::schedule_state::{Phase, RoutineState, ScheduleState};
 use crate::model::text::counted;
 
 const LONGEST_BACKOFF: Period = Period::hours(1);
 const USUAL_PACE: Period = Period::minutes(10);
 
-pub fn fresh(routine: &Routine, now: Timestamp, zone: &TimeZone) -> Standing {
-    Standing {
+pub fn fresh(routine: &Routine, now: Timestamp, zone: &TimeZone) -> ScheduleState {
+    ScheduleState {
         phase: Phase::Active,
         reason: None,
         anchor: now,
@@ -33,8 +33,8 @@ fn expiry(routine: &Routine, now: Timestamp, zone: &TimeZone) -> Option<Timestam
 }
 
 /// Starts a finished routine over. A fixed moment that has had its fate does not get a second.
-pub fn restart(old: &Routine, new: &Routine, standing: &mut Standing, at: Situation<'_>) {
-    let mut next = Standing { anchor: new_anchor(standing, at.now), ..fresh(new, at.now, at.zone) };
+pub fn restart(old: &Routine, new: &Routine, standing: &mut ScheduleState, at: Situation<'_>) {
+    let mut next = ScheduleState { anchor: new_anchor(standing, at.now), ..fresh(new, at.now, at.zone) };
     if same_times(old, new) && matches!(new.schedule.trigger, Trigger::At(Moment::Exact(_) | Moment::Local(_))) {
         next.cursor = standing.cursor;
     }
@@ -42,7 +42,7 @@ pub fn restart(old: &Routine, new: &Routine, standing: &mut Standing, at: Situat
 }
 
 /// Later than every time that has a fate, even when the clock has gone back.
-fn new_anchor(standing: &Standing, now: Timestamp) -> Timestamp {
+fn new_anchor(standing: &ScheduleState, now: Timestamp) -> Timestamp {
     standing.cursor.map_or(now, |cursor| now.max(Period::TICK.after(cursor)))
 }
 
@@ -52,7 +52,7 @@ fn same_times(old: &Routine, new: &Routine) -> bool {
 }
 
 /// Takes an edit of a routine that is active or paused. Only a change to its times moves the anchor.
-pub fn revise(old: &Routine, new: &Routine, standing: &mut Standing, at: Situation<'_>) -> Vec<Fate> {
+pub fn revise(old: &Routine, new: &Routine, standing: &mut ScheduleState, at: Situation<'_>) -> Vec<Fate> {
     let mut fates = Vec::new();
     if !same_times(old, new) {
         fates = close_out(old, standing, "the schedule changed first", at);
@@ -67,7 +67,7 @@ pub fn revise(old: &Routine, new: &Routine, standing: &mut Standing, at: Situati
 }
 
 /// Leaves the default zone in `at`, so that the new zone's earlier hours are not taken for missed times.
-pub fn leave_zone(routine: &Routine, standing: &mut Standing, at: Situation<'_>) -> Vec<Fate> {
+pub fn leave_zone(routine: &Routine, standing: &mut ScheduleState, at: Situation<'_>) -> Vec<Fate> {
     let follows = routine.schedule.timezone.is_none() && matches!(routine.schedule.trigger, Trigger::Cron(_));
     if !follows || standing.phase.state() == RoutineState::Finished {
         return Vec::new();
@@ -77,26 +77,27 @@ pub fn leave_zone(routine: &Routine, standing: &mut Standing, at: Situation<'_>)
     fates
 }
 
-pub fn pause(standing: &mut Standing, phase: Phase, reason: String) {
+pub fn pause(standing: &mut ScheduleState, phase: Phase, reason: String) {
     (standing.phase, standing.reason) = (phase, Some(reason));
 }
 
-pub fn brake(standing: &mut Standing) {
+pub fn brake(standing: &mut ScheduleState) {
     pause(standing, Phase::Braked, "by `loopctl pause --all`".to_owned());
 }
 
 /// Times that passed meanwhile are missed. A routine's only time is left for its `missed` rule.
-pub fn resume(routine: &Routine, standing: &mut Standing, at: Situation<'_>) -> Vec<Fate> {
+pub fn resume(routine: &Routine, standing: &mut ScheduleState, at: Situation<'_>) -> Vec<Fate> {
     let reason = if standing.phase.has_lost_its_file() { "its file was gone" } else { "the routine was paused" };
     let fates =
         if routine.schedule.trigger.fires_once() { Vec::new() } else { close_out(routine, standing, reason, at) };
-    *standing = Standing { phase: Phase::Active, reason: None, failures: 0, backoff_until: None, ..standing.clone() };
+    *standing =
+        ScheduleState { phase: Phase::Active, reason: None, failures: 0, backoff_until: None, ..standing.clone() };
     fates
 }
 
 pub fn finish(
     routine: &Routine,
-    standing: &mut Standing,
+    standing: &mut ScheduleState,
     phase: Phase,
     reason: String,
     at: Situation<'_>,
@@ -111,7 +112,7 @@ pub fn finish(
 }
 
 /// Records every due time up to now that has no fate yet as missed.
-fn close_out(routine: &Routine, standing: &mut Standing, reason: &str, at: Situation<'_>) -> Vec<Fate> {
+fn close_out(routine: &Routine, standing: &mut ScheduleState, reason: &str, at: Situation<'_>) -> Vec<Fate> {
     let Some(times) = Timetable::new(routine, standing, at.zone).stretch(standing.cursor, at.now) else {
         return Vec::new();
     };
@@ -120,7 +121,7 @@ fn close_out(routine: &Routine, standing: &mut Standing, reason: &str, at: Situa
 }
 
 /// Why `expires` or `max_runs` finishes the routine now.
-pub fn spent(routine: &Routine, standing: &Standing, now: Timestamp) -> Option<String> {
+pub fn spent(routine: &Routine, standing: &ScheduleState, now: Timestamp) -> Option<String> {
     if standing.expires_at.is_some_and(|end| end <= now) {
         return Some("it expired".to_owned());
     }
@@ -131,7 +132,7 @@ pub fn spent(routine: &Routine, standing: &Standing, now: Timestamp) -> Option<S
 /// Takes in the end of a run. `worked` is whether the run got as far as a pass.
 pub fn after_run(
     routine: &Routine,
-    standing: &mut Standing,
+    standing: &mut ScheduleState,
     ending: &Ending,
     worked: bool,
     at: Situation<'_>,
@@ -173,7 +174,12 @@ pub fn after_run(
 }
 
 /// Sets the next due time of `every = "auto"`, whose anchor that is. With no `delay` asked for, failures lengthen it.
-pub(super) fn pace(routine: &Routine, standing: &mut Standing, delay: Option<Period>, now: Timestamp) -> Timestamp {
+pub(super) fn pace(
+    routine: &Routine,
+    standing: &mut ScheduleState,
+    delay: Option<Period>,
+    now: Timestamp,
+) -> Timestamp {
     let (shortest, longest) = routine.schedule.pace;
     let delay = delay.unwrap_or(USUAL_PACE.times(1 << standing.failures.saturating_sub(1).min(20)));
     standing.anchor = new_anchor(standing, delay.clamp(shortest, longest).after(now));
@@ -185,7 +191,7 @@ fn until_of(routine: &Routine) -> String {
 }
 
 /// One failure costs nothing. Further ones sit out 1, 3, 7… due times, for an hour at most.
-fn backoff(routine: &Routine, standing: &Standing, at: Situation<'_>) -> Option<Timestamp> {
+fn backoff(routine: &Routine, standing: &ScheduleState, at: Situation<'_>) -> Option<Timestamp> {
     let table = Timetable::new(routine, standing, at.zone);
     let next = table.due_after(Some(at.now))?;
     let gap = Period::between(next, table.due_after(Some(next))?);

@@ -8,7 +8,7 @@ use super::timetable::Timetable;
 use crate::model::period::Period;
 use crate::model::routine::{Missed, Overlap, Routine, Schedule, Trigger};
 use crate::model::run::{Skip, Stretch};
-use crate::model::schedule_state::{Phase, RoutineState, Standing};
+use crate::model::schedule_state::{Phase, RoutineState, ScheduleState};
 
 /// A running daemon that is this late was asleep; less is only a busy machine.
 const ON_TIME: Period = Period::seconds(30);
@@ -46,7 +46,7 @@ pub struct Plan {
 }
 
 /// Moves the cursor over every time that gets a fate, and finishes a routine that has nothing left.
-pub fn plan(routine: &Routine, standing: &mut Standing, busy: Busy, at: Situation<'_>) -> Plan {
+pub fn plan(routine: &Routine, standing: &mut ScheduleState, busy: Busy, at: Situation<'_>) -> Plan {
     if standing.phase.state() == RoutineState::Finished {
         return Plan::default();
     }
@@ -100,7 +100,13 @@ fn overtaken(table: &Timetable<'_>, times: Stretch) -> Fate {
 }
 
 /// The fate of the newest ripe time, or `None` while it waits for the active hours.
-fn newest(table: &Timetable<'_>, due: Timestamp, standing: &Standing, busy: Busy, at: Situation<'_>) -> Option<Fate> {
+fn newest(
+    table: &Timetable<'_>,
+    due: Timestamp,
+    standing: &ScheduleState,
+    busy: Busy,
+    at: Situation<'_>,
+) -> Option<Fate> {
     let schedule = &table.routine.schedule;
     let skip = |skip, reason: &str| Some(Fate::Skip { times: Stretch::single(due), skip, reason: reason.to_owned() });
     let ripe = table.ripe_at(due);
@@ -158,7 +164,7 @@ pub fn at_start(routine: &Routine, at: Situation<'_>) -> Start {
 }
 
 /// When the routine will next start a run, as far as can be told now.
-pub fn next_start(routine: &Routine, standing: &Standing, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+pub fn next_start(routine: &Routine, standing: &ScheduleState, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
     let table = Timetable::new(routine, standing, zone);
     let cursor = standing.cursor.max(standing.backoff_until.map(|until| Period::TICK.before(until)));
     let start = table.starts(cursor).next().filter(|_| standing.phase == Phase::Active)?;

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use crate::model::period::Period;
 use crate::model::routine::{Routine, Trigger};
-use crate::model::schedule_state::{Phase, Standing};
+use crate::model::schedule_state::{Phase, ScheduleState};
 use crate::model::task::{Cadence, TaskEnd, TaskState, Timing};
 
 const FIRST_RETRY: Period = Period::minutes(5);
@@ -57,7 +57,7 @@ pub fn is_due(task: &TaskState, is_beat: bool, now: Timestamp, zone: &TimeZone) 
 pub fn wake(
     tasks: &[TaskState],
     routine: &Routine,
-    standing: &Standing,
+    standing: &ScheduleState,
     now: Timestamp,
     zone: &TimeZone,
 ) -> Option<Timestamp> {

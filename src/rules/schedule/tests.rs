@@ -8,7 +8,7 @@ use super::{Busy, Fate, Situation, Timetable, next_start, phases, plan};
 use crate::model::period::Period;
 use crate::model::routine::Routine;
 use crate::model::run::{Ending, Outcome, Stretch};
-use crate::model::schedule_state::{Phase, Standing};
+use crate::model::schedule_state::{Phase, ScheduleState};
 use crate::rules::routine::tests::{routine, seeded};
 
 static UTC: TimeZone = TimeZone::UTC;
@@ -20,7 +20,7 @@ fn t(day_and_time: &str) -> Timestamp {
 
 struct Sim {
     routine: Routine,
-    standing: Standing,
+    standing: ScheduleState,
     busy: Busy,
     up_since: Timestamp,
     wake: Option<Timestamp>,

@@ -11,7 +11,7 @@ use crate::model::cron::Cron;
 use crate::model::period::Period;
 use crate::model::routine::{Routine, Trigger};
 use crate::model::run::Stretch;
-use crate::model::schedule_state::Standing;
+use crate::model::schedule_state::ScheduleState;
 
 /// How many due times in a row may fall outside the active hours before a search for one inside gives up.
 const PATIENCE: usize = 2000;
@@ -25,7 +25,7 @@ pub struct Timetable<'a> {
 }
 
 impl<'a> Timetable<'a> {
-    pub fn new(routine: &'a Routine, standing: &Standing, default_zone: &'a TimeZone) -> Self {
+    pub fn new(routine: &'a Routine, standing: &ScheduleState, default_zone: &'a TimeZone) -> Self {
         let zone = routine.schedule.timezone.as_ref().unwrap_or(default_zone);
         Self { routine, zone, anchor: standing.anchor, expires_at: standing.expires_at }
     }

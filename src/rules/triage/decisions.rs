@@ -4,14 +4,14 @@ use pulldown_cmark::{Event as Markdown, Parser, Tag};
 
 use super::pull::mark;
 use crate::model::event::{Detail, Event};
-use crate::model::pull::{Act, Choice, Decision, Deed, Duty, Push};
+use crate::model::pull::{Act, Choice, Decision, Deed, PullWork, Push};
 use crate::model::text::without_mentions;
 
 pub const MAX_RERUNS: usize = 3;
 
 /// The decision as it is recorded, and what its owner is to be told of it. `reruns` is how many the commit has had.
 /// `None` if the agent made none that fits the event.
-pub fn weigh(event: &Event, duty: &Duty, reruns: usize) -> Option<(Decision, Option<String>)> {
+pub fn weigh(event: &Event, duty: &PullWork, reruns: usize) -> Option<(Decision, Option<String>)> {
     let decision = duty.decisions.get(&event.id)?.clone();
     let (text, pushed) = (&decision.text, if let Some(Push::Done(commit)) = &duty.push { Some(commit) } else { None });
     let left = |why: &str| Err(format!("{why}: {text}"));

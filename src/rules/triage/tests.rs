@@ -6,7 +6,7 @@ use super::{chain, decisions, fate, files, pacing};
 use crate::model::event::{Detail, Event, EventId, EventState, Pacing, SourceId};
 use crate::model::id::{RoutineName, RunId};
 use crate::model::period::Period;
-use crate::model::pull::{Deed, Duty, Permissions, Pull, Push};
+use crate::model::pull::{Deed, Permissions, Pull, PullWork, Push};
 use crate::model::run::{Ending, Outcome, Skip};
 use crate::rules::policy::tags;
 use crate::rules::routine::tests::{routine, seeded};
@@ -158,7 +158,7 @@ fn a_decision_becomes_an_act_only_where_the_routine_allows_it() {
     let weigh = |reply: &str, allowed: bool, push: Push, reruns| {
         let may = Permissions { push: allowed, reply: allowed, rerun: allowed };
         let decisions = tags::decisions(reply).collect();
-        let duty = Duty {
+        let duty = PullWork {
             pull: pull.clone(),
             remote: None,
             may,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{Git, worktree};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
-use crate::model::pull::{Duty, Fetched};
+use crate::model::pull::{Fetched, PullWork};
 use crate::model::worktree::Worktree;
 
 /// The remotes of a checkout that hold a pull request.
@@ -18,7 +18,7 @@ pub struct Remotes {
 }
 
 impl Remotes {
-    pub fn of(git: &Git, duty: &Duty) -> Result<Self> {
+    pub fn of(git: &Git, duty: &PullWork) -> Result<Self> {
         let listed = git.run(&["remote", "-v"])?;
         let all: Vec<_> = listed.lines().filter_map(|line| line.rsplit_once(' ')?.0.split_once('\t')).collect();
         let holding = |repository: &str| {
@@ -49,7 +49,7 @@ impl Remotes {
     }
 
     /// Into refs of the run's own, so that none of the owner's moves.
-    pub fn fetch(&self, duty: &Duty, run: RunId) -> Vec<String> {
+    pub fn fetch(&self, duty: &PullWork, run: RunId) -> Vec<String> {
         let (pull, [head, base]) = (&duty.pull, refs(run));
         let theirs = if pull.fork.is_some() {
             format!("pull/{}/head", pull.name.number)
@@ -72,7 +72,7 @@ impl Remotes {
     }
 
     /// One command that prints where the branch is, and one that pushes `commit` to it.
-    pub fn push(&self, duty: &Duty, commit: &str) -> Result<[Vec<String>; 2]> {
+    pub fn push(&self, duty: &PullWork, commit: &str) -> Result<[Vec<String>; 2]> {
         let remote = self.head.as_deref().ok_or_else(|| {
             Fault::failed(format!("the branch is in {}", duty.pull.fork.as_deref().unwrap_or_default()))
                 .fix("add that as a remote of `dir`")

@@ -4,24 +4,24 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use crate::model::agent::Env;
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::pull::{GITHUB, PullWatch, TOKEN_VARIABLES};
 use crate::system::load::Surroundings;
 
 /// A token goes to no host that only a routine names.
-pub fn api_url(watch: &PullWatch, around: &Surroundings) -> Result<url::Url, Flaw> {
+pub fn api_url(watch: &PullWatch, around: &Surroundings) -> Result<url::Url, Diagnostic> {
     let fix = || format!("set GITHUB_API_URL in an `env_file`, to an address such as https://{}/api/v3", watch.host);
     let text = match around.value("GITHUB_API_URL") {
         Some(text) => text,
         None if watch.host == GITHUB => "https://api.github.com".to_owned(),
-        None => return Err(Flaw::new(format!("the API of {} is not known", watch.host), fix())),
+        None => return Err(Diagnostic::new(format!("the API of {} is not known", watch.host), fix())),
     };
     let url = url::Url::parse(&format!("{}/", text.trim_end_matches('/'))).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| Flaw::new("GITHUB_API_URL is not a web address", fix()))
+        .ok_or_else(|| Diagnostic::new("GITHUB_API_URL is not a web address", fix()))
 }
 
-pub async fn token(watch: &PullWatch, around: &Surroundings) -> Result<String, Flaw> {
+pub async fn token(watch: &PullWatch, around: &Surroundings) -> Result<String, Diagnostic> {
     let from_gh = async {
         let mut gh = tokio::process::Command::new(around.find("gh", &Env::new())?);
         gh.args(["auth", "token"]).args(["--hostname", &watch.host].into_iter().filter(|_| watch.host != GITHUB));
@@ -32,7 +32,7 @@ pub async fn token(watch: &PullWatch, around: &Surroundings) -> Result<String, F
     match TOKEN_VARIABLES.into_iter().find_map(|name| around.value(name)) {
         Some(token) => Ok(token),
         None => from_gh.await.ok_or_else(|| {
-            Flaw::new("there is no token for GitHub", "set GITHUB_TOKEN in an `env_file`, or run `gh auth login`")
+            Diagnostic::new("there is no token for GitHub", "set GITHUB_TOKEN in an `env_file`, or run `gh auth login`")
         }),
     }
 }

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use crate::model::agent::Env;
 use crate::model::config::Config;
-use crate::model::fault::{Fault, Flaw, Result};
+use crate::model::fault::{Diagnostic, Fault, Result};
 use crate::model::id::RoutineName;
 use crate::model::routine::{Format, MAX_FILE_BYTES, Snapshot};
 use crate::rules::checklist::{self, Checklist};
@@ -108,12 +108,12 @@ fn written_config(places: &Places) -> Result<Config> {
     let text = encoding::exact(&file, &bytes(&file)?)?;
     let (config, spans) = routine::config::parse(&file, &text, user_home().as_deref(), TimeZone::system())?;
     if let Some(Err(fault)) = config.env_file.as_deref().map(env_file) {
-        return Err(as_flaw(fault).at(spans.of(&["env_file"])).in_file(&file, &text));
+        return Err(as_diagnostic(fault).at(spans.of(&["env_file"])).in_file(&file, &text));
     }
     Ok(config)
 }
 
 /// A fault in one file, to be shown at the line of another file that names it.
-pub fn as_flaw(fault: Fault) -> Flaw {
-    Flaw::new(fault.message, fault.fix.unwrap_or_default())
+pub fn as_diagnostic(fault: Fault) -> Diagnostic {
+    Diagnostic::new(fault.message, fault.fix.unwrap_or_default())
 }

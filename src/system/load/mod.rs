@@ -4,5 +4,5 @@ mod files;
 pub mod glob;
 mod surroundings;
 
-pub use files::{as_flaw, bytes, checklist, config, env_file, prose, prose_up_to, routine_files, snapshot};
+pub use files::{as_diagnostic, bytes, checklist, config, env_file, prose, prose_up_to, routine_files, snapshot};
 pub use surroundings::{Surroundings, read_env};

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::files::{self, as_flaw};
+use super::files::{self, as_diagnostic};
 use crate::model::agent::{AgentKind, Env, Profile};
 use crate::model::config::Config;
-use crate::model::fault::{Fault, Flaw};
+use crate::model::fault::{Diagnostic, Fault};
 use crate::model::routine::Routine;
 use crate::model::step::Site;
 use crate::rules::mask::Secrets;
@@ -84,6 +84,6 @@ impl Surroundings {
     }
 }
 
-pub fn read_env(file: Option<&Path>) -> Result<Env, Flaw> {
-    file.map(files::env_file).transpose().map(Option::unwrap_or_default).map_err(as_flaw)
+pub fn read_env(file: Option<&Path>) -> Result<Env, Diagnostic> {
+    file.map(files::env_file).transpose().map(Option::unwrap_or_default).map_err(as_diagnostic)
 }

@@ -15,21 +15,21 @@ type Bells = Arc<Mutex<HashMap<PathBuf, Vec<Arc<Notify>>>>>;
 
 /// One watcher for the process, made when it is first needed: a user may have only 128.
 #[derive(Clone, Default)]
-pub struct Cues {
+pub struct FsWatch {
     watcher: Arc<Mutex<Option<RecommendedWatcher>>>,
     bells: Bells,
 }
 
 /// One listener's folders.
-pub struct Cue {
-    cues: Cues,
+pub struct Watch {
+    cues: FsWatch,
     folders: HashSet<PathBuf>,
     pub bell: Arc<Notify>,
 }
 
-impl Cues {
-    pub fn cue(&self) -> Cue {
-        Cue { cues: self.clone(), folders: HashSet::new(), bell: Arc::default() }
+impl FsWatch {
+    pub fn watch(&self) -> Watch {
+        Watch { cues: self.clone(), folders: HashSet::new(), bell: Arc::default() }
     }
 }
 
@@ -47,7 +47,7 @@ fn ring(bells: &Bells, event: &notify::Result<notify::Event>) {
     }
 }
 
-impl Cue {
+impl Watch {
     /// Listens to these folders and no others, and returns whether that worked for all. It blocks.
     pub fn listen_to(&mut self, folders: &[PathBuf]) -> bool {
         let wanted: HashSet<_> = folders.iter().take(MAX_FOLDERS).filter_map(|it| it.canonicalize().ok()).collect();
@@ -80,7 +80,7 @@ impl Cue {
     }
 }
 
-impl Drop for Cue {
+impl Drop for Watch {
     fn drop(&mut self) {
         self.listen_to(&[]);
     }

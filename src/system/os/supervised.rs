@@ -34,7 +34,7 @@ pub enum Output {
 }
 
 /// A process tree under a keeper. Dropping this ends the tree.
-pub struct Kept {
+pub struct Supervised {
     /// Until its tree is gone.
     keeper: Option<Keeper>,
     mark: String,
@@ -46,7 +46,7 @@ pub struct Kept {
     lingered: usize,
 }
 
-impl Kept {
+impl Supervised {
     /// `mark` is the home's tag, a colon and the run's id.
     pub async fn spawn(mut launch: Launch, mark: &str, locks: &[Lock]) -> io::Result<Self> {
         launch.env.push((MARK.to_owned(), Some(mark.to_owned())));
@@ -58,9 +58,9 @@ impl Kept {
         let mut starting = std::pin::pin!(async {
             // A spare may have been killed while it waited.
             if let Some(spare) = hidden.is_empty().then(Keeper::spare).flatten()
-                && let Ok(kept) = Self::under(spare, &line, mark, locks).await
+                && let Ok(supervised) = Self::under(spare, &line, mark, locks).await
             {
-                return Ok(kept);
+                return Ok(supervised);
             }
             Self::under(Keeper::start(mark.split(':').next().unwrap_or(mark), &hidden)?, &line, mark, locks).await
         });

@@ -7,11 +7,11 @@ use super::sql::{Db, Json};
 use crate::model::fault::Result;
 use crate::model::id::RunId;
 use crate::model::limit::Limit;
-use crate::model::story::{Awaited, Entry, Happening, Progress};
+use crate::model::story::{Awaited, Entry, Progress, TimelineEvent};
 use crate::model::worktree::{Stage, Worktree};
 
 impl Db<'_> {
-    pub fn tell(self, run: RunId, pass: u32, what: Happening, at: Timestamp) -> Result<()> {
+    pub fn tell(self, run: RunId, pass: u32, what: TimelineEvent, at: Timestamp) -> Result<()> {
         self.change("INSERT INTO story (run, entry) VALUES (?, ?)", params![run, Json(Entry { pass, at, what })])
             .map(drop)
     }

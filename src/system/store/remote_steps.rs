@@ -37,7 +37,7 @@ impl Db<'_> {
         self.change("UPDATE runs SET is_away = 0 WHERE id = ?", [run]).map(drop)
     }
 
-    pub fn errand<T: DeserializeOwned>(self, run: RunId) -> Result<Option<T>> {
+    pub fn remote_step<T: DeserializeOwned>(self, run: RunId) -> Result<Option<T>> {
         Ok(self.value("SELECT errand FROM runs WHERE id = ?", [run])?.map(|Json(errand)| errand))
     }
 

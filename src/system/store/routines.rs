@@ -10,7 +10,7 @@ use crate::model::check::Digests;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{Revision, RoutineName};
 use crate::model::routine::Snapshot;
-use crate::model::schedule_state::{Origin, Phase, Standing};
+use crate::model::schedule_state::{Origin, Phase, ScheduleState};
 use crate::model::text::nearest;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub struct Record {
     pub name: RoutineName,
     pub revision: Revision,
     pub origin: Origin,
-    pub standing: Standing,
+    pub standing: ScheduleState,
 }
 
 impl Db<'_> {
@@ -50,7 +50,7 @@ impl Db<'_> {
 
     pub fn save_record(self, record: &Record) -> Result<()> {
         let Record { name, revision, origin, standing } = record;
-        let Standing { phase, reason, anchor, cursor, expires_at, runs, failures, backoff_until } = standing;
+        let ScheduleState { phase, reason, anchor, cursor, expires_at, runs, failures, backoff_until } = standing;
         let [cursor, expires_at, backoff_until] = [cursor, expires_at, backoff_until].map(|at| at.map(Millis));
         self.change(
             "REPLACE INTO routines \
@@ -142,7 +142,7 @@ fn record(row: &Row<'_>) -> Read<Record> {
         name: row.get("name")?,
         revision: row.get("revision")?,
         origin: row.get("origin")?,
-        standing: Standing {
+        standing: ScheduleState {
             phase: row.get("phase")?,
             reason: row.get("reason")?,
             anchor: instant(row, "anchor")?,

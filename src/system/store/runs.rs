@@ -12,7 +12,7 @@ use crate::model::pull::PullRef;
 use crate::model::run::{Cause, Ending, RunState, Skip, Stretch};
 use crate::model::step::WorkReport;
 use crate::model::story::Awaited;
-use crate::rules::policy::{History, PassResult};
+use crate::rules::policy::{PassResult, RunProgress};
 
 pub struct NewRun<'a> {
     pub routine: &'a RoutineName,
@@ -113,11 +113,11 @@ impl Db<'_> {
         self.change("UPDATE runs SET cause = ?, by_hand = 1 WHERE id = ?", params![Cause::Manual, id]).map(drop)
     }
 
-    pub fn save_history(self, id: RunId, history: &History) -> Result<()> {
+    pub fn save_history(self, id: RunId, history: &RunProgress) -> Result<()> {
         self.change("UPDATE runs SET history = ? WHERE id = ?", params![Json(history), id]).map(drop)
     }
 
-    pub fn history(self, id: RunId) -> Result<Option<History>> {
+    pub fn history(self, id: RunId) -> Result<Option<RunProgress>> {
         Ok(self.value("SELECT history FROM runs WHERE id = ?", [id])?.map(|Json(history)| history))
     }
 

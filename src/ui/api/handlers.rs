@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::{AddReply, AddRequest, Api, LineRequest, ReadRequest, TestRequest};
 use crate::daemon::channels::{self, Trial};
-use crate::daemon::engine::command::{Offer, Order, Receipt, Retry, Runs};
+use crate::daemon::engine::command::{Command, Offer, Receipt, Retry, Runs};
 use crate::daemon::report::{self, Explanation, Piece, RunDetail, Setup, Status, explain};
 use crate::daemon::run::branch::{self, Diff, Merge};
 use crate::daemon::validate::{Source, validate};
@@ -32,8 +32,8 @@ use crate::system::store::{Grouping, UsageRow};
 pub type Reply<T> = Result<Json<T>>;
 
 impl Api {
-    pub(super) async fn order(&self, order: Order) -> Reply<Receipt> {
-        self.engine.order(order).await.map(Json)
+    pub(super) async fn command(&self, command: Command) -> Reply<Receipt> {
+        self.engine.command(command).await.map(Json)
     }
 }
 
@@ -74,7 +74,7 @@ pub fn body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub async fn reopen(State(api): State<Api>, Path(id): Path<String>, request: Bytes) -> Reply<Receipt> {
-    api.order(Order::Continue(api.run_id(&id).await?, body(&request)?)).await
+    api.command(Command::Continue(api.run_id(&id).await?, body(&request)?)).await
 }
 
 pub async fn inbox(State(api): State<Api>, params: Params) -> Reply<Vec<Item>> {
@@ -83,7 +83,7 @@ pub async fn inbox(State(api): State<Api>, params: Params) -> Reply<Vec<Item>> {
 }
 
 pub async fn mark_read(State(api): State<Api>, request: Bytes) -> Reply<Receipt> {
-    api.order(Order::MarkRead(body::<ReadRequest>(&request)?.ids)).await
+    api.command(Command::MarkRead(body::<ReadRequest>(&request)?.ids)).await
 }
 
 pub async fn test_channels(State(api): State<Api>, request: Bytes) -> Reply<Vec<Trial>> {
@@ -92,7 +92,7 @@ pub async fn test_channels(State(api): State<Api>, request: Bytes) -> Reply<Vec<
 }
 
 pub async fn start(State(api): State<Api>, Path(name): Path<String>, params: Params) -> Reply<Receipt> {
-    api.order(Order::Start { name: name.parse()?, all_tasks: filter(params)?.all_tasks.unwrap_or(false) }).await
+    api.command(Command::Start { name: name.parse()?, all_tasks: filter(params)?.all_tasks.unwrap_or(false) }).await
 }
 
 pub async fn status(State(api): State<Api>, params: Params) -> Reply<Status> {
@@ -121,7 +121,7 @@ pub async fn events(State(api): State<Api>, params: Params) -> Reply<Vec<Event>>
 pub async fn retry(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
     let id =
         id.parse().map_err(|_| Fault::bad_input("that is not an event's id").fix("take one from `loopctl events`"))?;
-    api.order(Order::Retry(Retry::One(EventId(id)))).await
+    api.command(Command::Retry(Retry::One(EventId(id)))).await
 }
 
 pub async fn run(State(api): State<Api>, Path(id): Path<String>) -> Reply<RunDetail> {
@@ -154,11 +154,11 @@ pub async fn next(State(api): State<Api>, Path(name): Path<String>, params: Para
 }
 
 pub async fn stop_run(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
-    api.order(Order::Stop(Runs::One(api.run_id(&id).await?))).await
+    api.command(Command::Stop(Runs::One(api.run_id(&id).await?))).await
 }
 
 pub async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Reply<Receipt> {
-    api.order(Order::Remove(name.parse()?)).await
+    api.command(Command::Remove(name.parse()?)).await
 }
 
 pub async fn add(State(api): State<Api>, request: Bytes) -> Reply<AddReply> {
@@ -209,7 +209,7 @@ async fn accept(api: &Api, AddRequest { routines, replace }: AddRequest) -> Repl
     });
     let (mut understood, offers) = vetted.await?;
     let routines: Vec<_> = offers.iter().map(|offer| offer.routine.clone()).collect();
-    let receipt = api.engine.order(Order::Add { offers, replace }).await?;
+    let receipt = api.engine.command(Command::Add { offers, replace }).await?;
     // Afterwards, as one of them may be the routine that another follows.
     let obstacles = api.report(move |reports| {
         Ok(routines.iter().map(|it| reports.obstacles(it).unwrap_or_default()).collect::<Vec<_>>())

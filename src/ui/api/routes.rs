@@ -15,7 +15,7 @@ use super::{
     metrics, openapi, stream,
 };
 use crate::daemon::channels::Trial;
-use crate::daemon::engine::command::{Order, Receipt, Retry, Runs};
+use crate::daemon::engine::command::{Command, Receipt, Retry, Runs};
 use crate::daemon::report::{Change, Explanation, Piece, RunDetail, Setup, Status};
 use crate::daemon::run::branch::{Diff, Merge};
 use crate::model::event::Event;
@@ -77,19 +77,19 @@ fn delete<T: 'static>(path: &'static str, summary: &'static str, handler: impl H
     Route::new("delete", path, summary, routing::delete(handler))
 }
 
-fn plain(path: &'static str, summary: &'static str, order: Order) -> Route {
-    post(path, summary, async move |State(api): State<Api>| api.order(order).await)
+fn plain(path: &'static str, summary: &'static str, command: Command) -> Route {
+    post(path, summary, async move |State(api): State<Api>| api.command(command).await)
 }
 
-fn named(path: &'static str, summary: &'static str, order: fn(RoutineName) -> Order) -> Route {
+fn named(path: &'static str, summary: &'static str, command: fn(RoutineName) -> Command) -> Route {
     post(path, summary, async move |State(api): State<Api>, Path(name): Path<String>| {
-        api.order(order(name.parse()?)).await
+        api.command(command(name.parse()?)).await
     })
 }
 
 fn say(path: &'static str, summary: &'static str, word: fn(Option<String>) -> Word) -> Route {
     post(path, summary, async move |State(api): State<Api>, Path(id): Path<String>, request: Bytes| {
-        api.order(Order::Say(api.run_id(&id).await?, word(body::<TextRequest>(&request)?.text))).await
+        api.command(Command::Say(api.run_id(&id).await?, word(body::<TextRequest>(&request)?.text))).await
     })
 }
 
@@ -104,10 +104,10 @@ pub fn shared() -> Vec<Route> {
         get("/v1/setup", "The agents' keys and meters, and the channels", does::setup).gives::<Setup>(),
         get("/v1/openapi.json", "This file", async || Json(openapi())).gives::<serde_json::Value>(),
         get("/metrics", "Metrics for Prometheus", metrics::metrics).gives::<String>().sent_as(metrics::MEDIA_TYPE),
-        plain("/v1/stop", "Cancel every run", Order::Stop(Runs::All)),
-        plain("/v1/pause", "Pull the brake", Order::Brake),
-        plain("/v1/resume", "Release the brake, or with none on, resume every routine", Order::ResumeAll),
-        plain("/v1/reload", "Read the config and the routines folders again", Order::Reload),
+        plain("/v1/stop", "Cancel every run", Command::Stop(Runs::All)),
+        plain("/v1/pause", "Pull the brake", Command::Brake),
+        plain("/v1/resume", "Release the brake, or with none on, resume every routine", Command::ResumeAll),
+        plain("/v1/reload", "Read the config and the routines folders again", Command::Reload),
 
         post("/v1/routines", "Add or update routines, all or none", does::add)
             .takes::<AddRequest>().gives::<AddReply>(),
@@ -119,11 +119,11 @@ pub fn shared() -> Vec<Route> {
         get("/v1/routines/{name}/latest", "Its open run, else its newest that was no skip", does::latest)
             .gives::<Option<RunDetail>>(),
         post("/v1/routines/{name}/start", "Queue a run now", does::start).query(&["all_tasks"]),
-        named("/v1/routines/{name}/restart", "Go on with a fresh context", Order::Refresh),
-        named("/v1/routines/{name}/stop", "Cancel its runs", |name| Order::Stop(Runs::Of(name))),
-        named("/v1/routines/{name}/pause", "Start no more runs", Order::Pause),
-        named("/v1/routines/{name}/resume", "Undo a pause, or start it over", Order::Resume),
-        named("/v1/routines/{name}/retry", "Queue its failed events again", |name| Order::Retry(Retry::Of(name))),
+        named("/v1/routines/{name}/restart", "Go on with a fresh context", Command::Refresh),
+        named("/v1/routines/{name}/stop", "Cancel its runs", |name| Command::Stop(Runs::Of(name))),
+        named("/v1/routines/{name}/pause", "Start no more runs", Command::Pause),
+        named("/v1/routines/{name}/resume", "Undo a pause, or start it over", Command::Resume),
+        named("/v1/routines/{name}/retry", "Queue its failed events again", |name| Command::Retry(Retry::Of(name))),
 
         get("/v1/runs", "Runs, newest first", does::runs).query(&["routine", "n"]).gives::<Vec<Run>>(),
         get("/v1/runs/{id}", "One run, with its passes", does::run).gives::<RunDetail>(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::id::{RoutineName, Target};
 use crate::model::limit::{Amount, Unit};
 use crate::model::period::Moment;
@@ -256,8 +256,8 @@ pub enum Document {
     Openapi,
 }
 
-fn amount(text: &str) -> Result<Amount, Flaw> {
-    Unit::read_either(text)?.ok_or_else(|| Flaw::new("it takes an amount", "write one such as 500k or '$5'"))
+fn amount(text: &str) -> Result<Amount, Diagnostic> {
+    Unit::read_either(text)?.ok_or_else(|| Diagnostic::new("it takes an amount", "write one such as 500k or '$5'"))
 }
 
 #[derive(Subcommand)]

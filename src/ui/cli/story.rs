@@ -8,7 +8,7 @@ use crate::daemon::report::words::took;
 use crate::model::fan::Child;
 use crate::model::period::Period;
 use crate::model::run::{Outcome, Pass, RunState};
-use crate::model::story::{Diffstat, Entry, Happening, Review};
+use crate::model::story::{Diffstat, Entry, Review, TimelineEvent};
 use crate::model::text::{counted, one_line};
 use crate::model::tokens::{Spend, Tokens, Usage};
 
@@ -131,17 +131,17 @@ fn changes(stat: &Diffstat) -> String {
 fn happening(entry: &Entry) -> Option<Fact> {
     let or = |text: &str, otherwise: &str| if text.is_empty() { otherwise.to_owned() } else { plain(text) };
     let (label, text) = match &entry.what {
-        Happening::Planned { text } => ("planned", one_line(text, 200)),
-        Happening::Question { text } => ("asked", plain(text)),
-        Happening::Answer { by, text } => {
+        TimelineEvent::Planned { text } => ("planned", one_line(text, 200)),
+        TimelineEvent::Question { text } => ("asked", plain(text)),
+        TimelineEvent::Answer { by, text } => {
             ("answer", format!("{} {}", plain(text), paint(DIM, format!("(by the {by})"))))
         }
-        Happening::Protect { text } => ("protect", paint(BAD, text)),
-        Happening::Review(it) => ("review", review(it)),
-        Happening::Experiment(_) => return None,
-        Happening::Approved => ("approved", "by the owner".to_owned()),
-        Happening::Rejected { text } => ("rejected", or(text, "by the owner")),
-        Happening::Continued { text } => ("continued", or(text, "by the owner")),
+        TimelineEvent::Protect { text } => ("protect", paint(BAD, text)),
+        TimelineEvent::Review(it) => ("review", review(it)),
+        TimelineEvent::Experiment(_) => return None,
+        TimelineEvent::Approved => ("approved", "by the owner".to_owned()),
+        TimelineEvent::Rejected { text } => ("rejected", or(text, "by the owner")),
+        TimelineEvent::Continued { text } => ("continued", or(text, "by the owner")),
     };
     Some((label, Some(text)))
 }

@@ -15,7 +15,7 @@ use crate::model::id::RunId;
 use crate::model::metric::{Verdict, change};
 use crate::model::period::Period;
 use crate::model::run::{Pass, Run, RunState};
-use crate::model::story::{Entry, Happening};
+use crate::model::story::{Entry, TimelineEvent};
 use crate::model::text::clipped;
 use crate::rules::policy::tags;
 use crate::ui::api::Api;
@@ -98,8 +98,8 @@ fn piece(piece: Piece, is_cut: bool) -> Value {
 
 fn happenings(story: &[Entry], pass: u32) -> Vec<Value> {
     let told = |entry: &Entry| match &entry.what {
-        Happening::Experiment(_) => None,
-        Happening::Review(review) => Some(with(entry, json!({ "headline": review.headline() }))),
+        TimelineEvent::Experiment(_) => None,
+        TimelineEvent::Review(review) => Some(with(entry, json!({ "headline": review.headline() }))),
         _ => Some(json!(entry)),
     };
     story.iter().filter(|entry| entry.pass == pass).filter_map(told).collect()

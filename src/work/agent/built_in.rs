@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::allow::Denial;
 use super::{Decoder, Event, Invocation, Setting, Summary, read_lines};
 use crate::model::agent::{Access, AgentKind, Profile, SessionId};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::lines::Lines;
 use crate::model::step::AgentTask;
 use crate::model::tokens::Call;
-use crate::model::trouble::Trouble;
+use crate::model::trouble::ProviderError;
 
 /// The name under which the binary is an agent.
 pub const NAME: &str = "loop-agent";
@@ -37,11 +37,11 @@ pub enum OpenAiApi {
 }
 
 impl Options {
-    pub fn of(profile: &Profile) -> Result<Self, Flaw> {
+    pub fn of(profile: &Profile) -> Result<Self, Diagnostic> {
         Self::try_parse_from(&profile.args).map_err(|error| {
             let error = error.to_string();
             let cause = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-            Flaw::new(
+            Diagnostic::new(
                 format!("`args`: {cause}"),
                 "a built-in agent takes --no-tools, --max-tokens=N, and --api=chat or --api=responses",
             )
@@ -76,7 +76,7 @@ pub enum Report {
     ToolRuns(bool),
     Denied(String),
     Done(String),
-    Failed(String, Option<Trouble>),
+    Failed(String, Option<ProviderError>),
 }
 
 /// Small and cheap, as these agents are for heartbeats and judges. A server with one model takes any name.

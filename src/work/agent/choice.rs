@@ -6,7 +6,7 @@ use super::models::{self, Model};
 use super::route::{Route, Variables};
 use crate::model::agent::{Access, AgentChoice, AgentKind, Context, Meter, Profile, Wanted};
 use crate::model::config::Config;
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::limit::{Limit, Unit};
 use crate::model::money::{Price, Rates, assumed_price_notice};
 use crate::model::routine::Routine;
@@ -30,11 +30,11 @@ pub fn doubts_on_tools(around: &Surroundings, profile: &Profile, access: Access,
 }
 
 /// The routine's agent, or that of a judge.
-pub fn profile(config: &Config, routine: &Routine, judge: Option<&AgentChoice>) -> Result<Profile, Flaw> {
+pub fn profile(config: &Config, routine: &Routine, judge: Option<&AgentChoice>) -> Result<Profile, Diagnostic> {
     choose(config, &routine.wants(judge), || Surroundings::of(config, Some(routine)))
 }
 
-pub fn choose(config: &Config, wanted: &Wanted, around: impl FnOnce() -> Surroundings) -> Result<Profile, Flaw> {
+pub fn choose(config: &Config, wanted: &Wanted, around: impl FnOnce() -> Surroundings) -> Result<Profile, Diagnostic> {
     let profile = match &wanted.choice {
         AgentChoice::Default => config.profile(&around().default_agent(config))?,
         AgentChoice::Named(name) => config.profile(name)?,
@@ -45,7 +45,7 @@ pub fn choose(config: &Config, wanted: &Wanted, around: impl FnOnce() -> Surroun
     Ok(Profile { model, allow: wanted.allow.iter().chain(more).cloned().collect(), ..profile.clone() })
 }
 
-pub fn missing_program(profile: &Profile, is_chosen: bool) -> Flaw {
+pub fn missing_program(profile: &Profile, is_chosen: bool) -> Diagnostic {
     let program = &profile.program;
     let install = |package| format!("install it (npm install -g {package}), or name another with `agent`");
     let (cause, fix) = match profile.kind.npm_package().filter(|_| *program == profile.kind.to_string()) {
@@ -60,20 +60,23 @@ pub fn missing_program(profile: &Profile, is_chosen: bool) -> Flaw {
         Some(package) => (format!("the agent `{program}` is not on PATH"), install(package)),
         None => (format!("the agent {} is not on PATH", quoted(program)), "install it, or give its whole path".into()),
     };
-    Flaw::new(cause, if program.contains(' ') { "write each word apart: command = [\"prog\", \"arg\"]" } else { &fix })
+    Diagnostic::new(
+        cause,
+        if program.contains(' ') { "write each word apart: command = [\"prog\", \"arg\"]" } else { &fix },
+    )
 }
 
 /// What no change of the daemon's variables would cure.
-pub fn fits(profile: &Profile, context: Context) -> Result<(), Flaw> {
+pub fn fits(profile: &Profile, context: Context) -> Result<(), Diagnostic> {
     let needs_provider =
         profile.base_url.is_some() || profile.api_key_env.is_some() || profile.meter == Some(Meter::Proxy);
     let names_provider = profile.model.as_ref().map_or(!needs_provider, |model| model.contains('/'));
     match profile.kind {
-        AgentKind::Command if context != Context::Fresh => Err(Flaw::new(
+        AgentKind::Command if context != Context::Fresh => Err(Diagnostic::new(
             "a `command` agent has no conversation to continue",
             "remove `context`; the program can keep what it needs in the file that LOOPD_NOTES names",
         )),
-        AgentKind::Opencode if !names_provider => Err(Flaw::new(
+        AgentKind::Opencode if !names_provider => Err(Diagnostic::new(
             "opencode needs a `model` with its provider before it",
             "write one such as model = \"anthropic/claude-sonnet-4-5\"",
         )),
@@ -84,16 +87,16 @@ pub fn fits(profile: &Profile, context: Context) -> Result<(), Flaw> {
 
 /// A vendor serves no other's models. A gateway or a wrapper may, so there it is only a doubt, and only if nobody chose
 /// the agent.
-pub fn right_vendor(profile: &Profile, route: &Route, is_chosen: bool) -> Result<Option<String>, Flaw> {
+pub fn right_vendor(profile: &Profile, route: &Route, is_chosen: bool) -> Result<Option<String>, Diagnostic> {
     let Some(model) = profile.model.as_ref().filter(|_| profile.kind != AgentKind::Opencode) else { return Ok(None) };
     let Some(rightful) = models::rightful_agent(model, route) else { return Ok(None) };
     let default = if is_chosen { "" } else { ", the default agent here" };
-    let flaw = Flaw::new(
+    let diagnostic = Diagnostic::new(
         format!("the model {} would go to `{}`{default}, which is another vendor's", quoted(model), profile.kind),
         format!("write agent = \"{rightful}\", or name a model of that vendor"),
     );
     let is_as_it_comes = profile.program == profile.kind.to_string() && profile.args.is_empty() && !route.is_custom;
-    if is_as_it_comes { Err(flaw) } else { Ok((!is_chosen).then(|| flaw.to_string())) }
+    if is_as_it_comes { Err(diagnostic) } else { Ok((!is_chosen).then(|| diagnostic.to_string())) }
 }
 
 /// What is known of a model's price before it runs.

@@ -32,7 +32,7 @@ use crate::model::agent::{AgentKind, Profile, SessionId};
 use crate::model::lines::Lines;
 use crate::model::step::AgentTask;
 use crate::model::tokens::Call;
-use crate::model::trouble::Trouble;
+use crate::model::trouble::ProviderError;
 
 /// The id of a call that was guessed from the length of the text.
 pub const ESTIMATE: &str = "estimate";
@@ -55,7 +55,7 @@ pub struct Summary {
     /// A failure that the agent reported, whatever its exit code.
     pub error: Option<String>,
     /// The class of that failure, if it was the provider's.
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<ProviderError>,
     pub denied: Vec<Denial>,
     pub session: Option<SessionId>,
 }

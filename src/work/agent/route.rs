@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::caveats::meter_caveat;
 use super::own::{Address, Key, Own};
 use crate::model::agent::{AccountKey, AgentKind, Meter, Metering, Payment, Profile};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 
 /// With no key, these decide whose login an agent uses.
 const LOGIN_VARIABLES: [&str; 6] =
@@ -101,7 +101,7 @@ pub struct Route {
     pub account: AccountKey,
     pub metering: Metering,
     /// Why the agent cannot start as things are.
-    pub problem: Option<Flaw>,
+    pub problem: Option<Diagnostic>,
 }
 
 impl Route {
@@ -162,7 +162,7 @@ impl Route {
     }
 
     /// How its calls are paid for, and who gets the key or the login. The error is that it can make no call.
-    pub fn paying(&self, profile: &Profile) -> Result<String, Flaw> {
+    pub fn paying(&self, profile: &Profile) -> Result<String, Diagnostic> {
         let kind = profile.kind;
         let to = self.url.as_ref().filter(|_| self.problem.is_none());
         let goes = to.map(|url| format!(", and goes to {url}")).unwrap_or_default();
@@ -186,7 +186,7 @@ impl Route {
             (None, None) if is_opaque => "in a way that loopd cannot see".to_owned(),
             (None, None) if needs_something => {
                 let fix = format!("run `{log_in}`, or put {} in an `env_file`", self.usual_variable(kind));
-                return Err(Flaw::new("it is not logged in and has no key, so it cannot make a call", fix));
+                return Err(Diagnostic::new("it is not logged in and has no key, so it cannot make a call", fix));
             }
             (None, None) if kind == AgentKind::Codex && profile.base_url.is_some() => {
                 "with nothing: `base_url` gets no key, and no ChatGPT login without send_login = true".to_owned()
@@ -195,7 +195,7 @@ impl Route {
         })
     }
 
-    fn find_problem(&self, profile: &Profile, cloud: Option<&str>) -> Option<Flaw> {
+    fn find_problem(&self, profile: &Profile, cloud: Option<&str>) -> Option<Diagnostic> {
         let kind = profile.kind;
         let usual = self.usual_variable(kind);
         let is_proxied = self.metering.meter == Meter::Proxy;
@@ -237,7 +237,7 @@ impl Route {
             ),
             _ => return None,
         };
-        Some(Flaw::new(cause, fix))
+        Some(Diagnostic::new(cause, fix))
     }
 
     /// The variables through which the agent, or a tool of its, could reach the provider without the proxy.

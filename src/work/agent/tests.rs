@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Decoder, Event, Summary, claude, codex, gemini, opencode};
 use crate::model::agent::SessionId;
 use crate::model::tokens::Usage;
-use crate::model::trouble::TroubleKind;
+use crate::model::trouble::ProviderErrorKind;
 
 fn recorded(name: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}.jsonl"))).unwrap()
@@ -126,21 +126,21 @@ fn opencode_counts_each_step_and_guesses_at_one_that_is_cut_off() {
 
 #[test]
 fn a_providers_error_is_classed_and_costs_nothing() {
-    let resets = |second| TroubleKind::Limit(Timestamp::from_second(second).ok());
+    let resets = |second| ProviderErrorKind::Limit(Timestamp::from_second(second).ok());
     for (name, exit_code, kind) in [
-        ("claude/bad-key", 1, TroubleKind::Auth),
+        ("claude/bad-key", 1, ProviderErrorKind::Auth),
         ("claude/plan-limit", 1, resets(1_798_211_107)),
-        ("claude/overload", 1, TroubleKind::Overload),
-        ("claude/overflow", 1, TroubleKind::Overflow),
-        ("codex/bad-key", 1, TroubleKind::Auth),
+        ("claude/overload", 1, ProviderErrorKind::Overload),
+        ("claude/overflow", 1, ProviderErrorKind::Overflow),
+        ("codex/bad-key", 1, ProviderErrorKind::Auth),
         ("codex/plan-limit", 1, resets(1_798_211_110)),
-        ("codex/overload", 1, TroubleKind::Overload),
-        ("codex/overflow", 1, TroubleKind::Overflow),
-        ("gemini/bad-key", 145, TroubleKind::Auth),
-        ("gemini/rate-limit", 173, TroubleKind::Limit(None)),
-        ("opencode/bad-key", 1, TroubleKind::Auth),
-        ("opencode/overload", 1, TroubleKind::Overload),
-        ("opencode/overflow", 1, TroubleKind::Overflow),
+        ("codex/overload", 1, ProviderErrorKind::Overload),
+        ("codex/overflow", 1, ProviderErrorKind::Overflow),
+        ("gemini/bad-key", 145, ProviderErrorKind::Auth),
+        ("gemini/rate-limit", 173, ProviderErrorKind::Limit(None)),
+        ("opencode/bad-key", 1, ProviderErrorKind::Auth),
+        ("opencode/overload", 1, ProviderErrorKind::Overload),
+        ("opencode/overflow", 1, ProviderErrorKind::Overflow),
     ] {
         let (output, folder) = (recorded(name), tempfile::tempdir().unwrap());
         let (summary, used) = match name.split('/').next().unwrap() {

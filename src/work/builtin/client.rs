@@ -9,7 +9,7 @@ use super::{Dialect, Turn, report};
 use crate::model::lines::Lines;
 use crate::model::period::Period;
 use crate::model::tokens::{Call, Usage};
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 use crate::system::os::{clock, http};
 use crate::work::agent::built_in::{Brief, Report};
 use crate::work::meter::reply::{Tally, event_data};
@@ -22,7 +22,7 @@ const BYTES_PER_TOKEN: usize = 4;
 
 pub struct Failure {
     pub said: String,
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<ProviderError>,
 }
 
 impl Failure {
@@ -36,15 +36,15 @@ impl Failure {
     }
 
     fn unreachable(said: String) -> Self {
-        Self { trouble: Some(Trouble::new(TroubleKind::Unreachable, &said)), said }
+        Self { trouble: Some(ProviderError::new(ProviderErrorKind::Unreachable, &said)), said }
     }
 
     /// How long to wait before another try, if one may help.
     fn wait(&self, retries: u32) -> Option<Duration> {
         let doubling = Period::millis(500).times(1 << retries);
         let wait = match self.trouble.as_ref().filter(|_| retries < RETRIES)?.kind {
-            TroubleKind::Limit(Some(reset)) => Period::between(clock::now(), reset).max(doubling),
-            TroubleKind::Limit(None) | TroubleKind::Overload | TroubleKind::Unreachable => doubling,
+            ProviderErrorKind::Limit(Some(reset)) => Period::between(clock::now(), reset).max(doubling),
+            ProviderErrorKind::Limit(None) | ProviderErrorKind::Overload | ProviderErrorKind::Unreachable => doubling,
             _ => return None,
         };
         (wait <= Period::WORTH_WAITING).then(|| wait.as_duration())

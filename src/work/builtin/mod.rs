@@ -20,7 +20,7 @@ use self::tools::{Tool, ToolCall, Toolbox};
 use crate::model::agent::{AgentKind, SessionId};
 use crate::model::excerpt::Excerpt;
 use crate::model::family::needs_responses;
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 use crate::system::os::places::private_file;
 use crate::work::agent::built_in::{Brief, NAME, OpenAiApi, Report};
 use crate::work::agent::describe_call;
@@ -164,7 +164,7 @@ fn unfinished(end: &End, cannot_go_on: bool) -> Result<(), Failure> {
         )),
         End::Overflow => {
             let said = "the reply filled the model's context window (model_context_window_exceeded)";
-            Err(Failure { said: said.to_owned(), trouble: Some(Trouble::new(TroubleKind::Overflow, said)) })
+            Err(Failure { said: said.to_owned(), trouble: Some(ProviderError::new(ProviderErrorKind::Overflow, said)) })
         }
         End::Refused(word) => Err(Failure::new(format!("the provider stopped the reply ({word})"))),
         End::Cut | End::Finished => Ok(()),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use tokio::time::MissedTickBehavior;
 
-use super::Bench;
+use super::Workspace;
 use super::launch::Plan;
 use super::process::{Ended, Process};
 use super::record::Record;
@@ -15,11 +15,11 @@ use crate::model::routine::Timeouts;
 use crate::model::step::{AgentTask, Ledger, Role, WorkEnd, WorkReport};
 use crate::model::text::one_line;
 use crate::model::tokens::Call;
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 use crate::system::os::keeper::{Exit, Haste};
 use crate::system::os::supervised::Output;
 use crate::work::agent::{self, Decoder, Event, Summary, allow};
-use crate::work::meter::{Proxy, Till};
+use crate::work::meter::{Account, Proxy};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How long a call that is already streaming may take to report its last count, once a limit is passed.
@@ -27,7 +27,7 @@ const LAST_COUNT: Duration = Duration::from_millis(500);
 /// The same for a call through the proxy. It is within its reservation, which it costs in full if it is cut off.
 const LAST_CALL: Duration = Duration::from_secs(120);
 
-impl Bench {
+impl Workspace {
     /// A conversation that cannot be taken up gives way to a new one.
     pub(super) async fn agent(
         &mut self,
@@ -42,7 +42,7 @@ impl Bench {
             WorkEnd::Failed(_) => true,
             // No later run would have more room for it.
             WorkEnd::OverBudget(Refusal::NoRoom(gauge, _)) => gauge.spent.count() == 0,
-            end => end.is(TroubleKind::Overflow),
+            end => end.is(ProviderErrorKind::Overflow),
         };
         if task.resume.is_none() || has_spent || !is_at_fault || !first.unbooked.is_empty() {
             return Ok(first);
@@ -64,15 +64,15 @@ impl Bench {
     ) -> Result<(WorkReport, bool)> {
         let Plan { launch, mut decoder, proxy, provider } = self.plan(task, role, pass).await?;
         let mut process = self.start(launch, timeouts).await?;
-        let till = Till::new(ledger, &self.site.prices, provider.as_deref());
+        let account = Account::new(ledger, &self.site.prices, provider.as_deref());
         let mut record = Record::new(&mut self.transcript, &self.environment.secrets);
-        let mut meter = Meter { till: &till, proxy: proxy.as_ref(), was_bypassed: false };
+        let mut meter = Meter { account: &account, proxy: proxy.as_ref(), was_bypassed: false };
         let following = async {
             let ended = follow(&mut process, &mut *decoder, &mut record, &mut meter).await;
             proxy.iter().for_each(Proxy::close);
             ended
         };
-        let (ended, _) = tokio::join!(following, OptionFuture::from(proxy.as_ref().map(|proxy| proxy.serve(&till))));
+        let (ended, _) = tokio::join!(following, OptionFuture::from(proxy.as_ref().map(|proxy| proxy.serve(&account))));
 
         let mut events = Vec::new();
         let summary = match ended.exit {
@@ -94,10 +94,10 @@ impl Bench {
                 (WorkEnd::Failed(how), Some(error)) => WorkEnd::Failed(format!("{} ({how})", mask(&error, 400))),
                 (end, _) => end,
             };
-        let end = match (till.halted().map(|(halt, _)| halt), own_end, trouble) {
+        let end = match (account.halted().map(|(halt, _)| halt), own_end, trouble) {
             (_, stopped @ WorkEnd::Stopped(_), _) => stopped,
             (Some(WorkEnd::Troubled(it)), ..) | (None, WorkEnd::Failed(_), Some(it)) => {
-                WorkEnd::Troubled(Trouble::new(it.kind, mask(&it.said, 400)))
+                WorkEnd::Troubled(ProviderError::new(it.kind, mask(&it.said, 400)))
             }
             (halt, end, _) => halt.unwrap_or(end),
         };
@@ -113,10 +113,10 @@ impl Bench {
         if traffic.was_cut_short && end == WorkEnd::Exited {
             remarks.push("its last reply was cut short to fit the budget".to_owned());
         }
-        let has_spent = till.has_spent();
+        let has_spent = account.has_spent();
         let session = summary.session.filter(|_| has_spent).or(task.resume.clone());
-        let session = session.filter(|_| !end.is(TroubleKind::Overflow));
-        let unbooked = till.into_unbooked();
+        let session = session.filter(|_| !end.is(ProviderErrorKind::Overflow));
+        let unbooked = account.into_unbooked();
         Ok((WorkReport { end, reply, remarks, denied, changes: None, session, unbooked }, has_spent))
     }
 }
@@ -148,7 +148,7 @@ async fn follow(
         }
         let mut enforce = |meter: &Meter<'_, _>| {
             if !ordered && meter.must_end(decoder.is_mid_call()) {
-                process.kept.end(Haste::Now);
+                process.supervised.end(Haste::Now);
                 ordered = true;
             }
         };
@@ -161,7 +161,7 @@ async fn follow(
 
 /// Takes the agent's own reports, which count only where no proxy has seen the calls.
 struct Meter<'a, L> {
-    till: &'a Till<'a, L>,
+    account: &'a Account<'a, L>,
     proxy: Option<&'a Proxy>,
     was_bypassed: bool,
 }
@@ -174,7 +174,7 @@ impl<L: Ledger> Meter<'_, L> {
         }
         // An estimate from the text comes when the agent has gone, so it stops only later passes.
         let can_halt = calls.iter().any(|call| call.id != agent::ESTIMATE);
-        self.till.book(calls, can_halt).await;
+        self.account.book(calls, can_halt).await;
     }
 
     fn must_end(&self, is_mid_call: bool) -> bool {
@@ -182,6 +182,6 @@ impl<L: Ledger> Meter<'_, L> {
             Some(proxy) => (proxy.traffic().in_flight > 0, LAST_CALL),
             None => (is_mid_call, LAST_COUNT),
         };
-        self.till.halted().is_some_and(|(_, since)| !is_mid_call || since.elapsed() >= grace)
+        self.account.halted().is_some_and(|(_, since)| !is_mid_call || since.elapsed() >= grace)
     }
 }

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::Bench;
+use super::Workspace;
 use super::process::{Cut, Ended};
 use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
@@ -41,7 +41,7 @@ impl Captured {
     }
 }
 
-impl Bench {
+impl Workspace {
     /// It writes no transcript, so that several can run at once.
     async fn capture(&self, script: &str, pass: u32, timeout: Period, case: Option<&String>) -> Result<Captured> {
         let mut env = self.environment.changes(Role::Check, pass, &Env::new());

@@ -1,7 +1,7 @@
 //! Evaluating `when` and `until`.
 
 use super::process::{Cut, Ran};
-use super::{Bench, glob, http, stopped};
+use super::{Workspace, glob, http, stopped};
 use crate::model::check::{Check, Finding, Proof, Verdict};
 use crate::model::excerpt::Excerpt;
 use crate::model::period::Period;
@@ -16,7 +16,7 @@ const HTTP_TIMEOUT: Period = Period::seconds(30);
 const NOT_FOUND_FIX: &str =
     "; install it or correct the command, then add the routine again from a shell where it works";
 
-impl Bench {
+impl Workspace {
     pub async fn check(&mut self, step: &CheckStep, ledger: &impl Ledger) -> CheckReport {
         self.transcript.note(&self.environment.secrets.mask(&format!("{}: {}?", step.label, step.check)));
         let mut finding = self.evaluate(&step.check, step, ledger).await;

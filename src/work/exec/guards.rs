@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Bench;
+use super::Workspace;
 use super::folder::Contents;
 use super::protect::Protected;
 use crate::model::check::{Finding, Proof, Verdict};
@@ -26,7 +26,7 @@ impl Look {
     }
 }
 
-impl Bench {
+impl Workspace {
     pub(super) async fn look(&mut self) -> Option<Arc<Look>> {
         let (last, dir, skip) = (Arc::clone(&self.last_look), self.site.dir.clone(), self.places.state.clone());
         let git = Git::reading(&dir, self.site.path.clone());

@@ -1,6 +1,6 @@
 //! The `judge` check: a second, read-only agent looks, and says whether the goal is met.
 
-use super::Bench;
+use super::Workspace;
 use crate::model::agent::{Access, AgentChoice};
 use crate::model::check::{Finding, Proof, Verdict};
 use crate::model::fault::Result;
@@ -9,7 +9,7 @@ use crate::model::story::Ruling;
 use crate::model::text::{one_line, quoted};
 use crate::rules::policy::{prompt, tags};
 
-impl Bench {
+impl Workspace {
     pub(super) async fn judge(
         &mut self,
         goal: &str,

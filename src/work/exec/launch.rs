@@ -1,6 +1,6 @@
 //! Making an agent ready to start: its route, its proxy, its variables and its files.
 
-use super::Bench;
+use super::Workspace;
 use super::process::MAX_ARGUMENT;
 use crate::model::agent::{Access, AgentKind, Chosen, Meter, Profile, Wanted};
 use crate::model::fault::{Fault, Result};
@@ -22,7 +22,7 @@ pub struct Plan {
     pub provider: Option<String>,
 }
 
-impl Bench {
+impl Workspace {
     pub(super) fn profile(&self, wanted: &Wanted) -> Result<Profile> {
         Ok(choice::choose(&self.config, wanted, || Surroundings::at(&self.config, &self.site))?)
     }

@@ -44,7 +44,7 @@ use crate::model::step::{Ledger, Role, Site, Stop, Task, WorkEnd, WorkReport, Wo
 use crate::model::task::Subject;
 use crate::model::tokens::Call;
 use crate::model::tool::Denied;
-use crate::model::trouble::Trouble;
+use crate::model::trouble::ProviderError;
 use crate::rules::checklist::Checklist;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::{Places, private_file};
@@ -62,7 +62,7 @@ pub fn mark(places: &Places, run: RunId) -> String {
     format!("{}:{run}", places.tag())
 }
 
-pub struct Bench {
+pub struct Workspace {
     site: Site,
     /// The run's own folder under `runs/`.
     folder: PathBuf,
@@ -84,11 +84,11 @@ pub struct Bench {
     last_look: Arc<Look>,
     /// What a judge spent and the ledger could not take.
     unbooked: Vec<Call>,
-    judges_trouble: Option<(AccountKey, Trouble)>,
+    judges_trouble: Option<(AccountKey, ProviderError)>,
     judges_denial: Option<Denied>,
 }
 
-impl Bench {
+impl Workspace {
     /// Every keeper that it starts shares `locks`: the run's own, then its turn in the folder.
     pub fn new(
         site: Site,

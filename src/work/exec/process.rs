@@ -1,11 +1,11 @@
-//! One kept process, under its time limits and the run's stop signal.
+//! One supervised process, under its time limits and the run's stop signal.
 
 use std::io::Write;
 
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Bench, StopSignal, stopped};
+use super::{StopSignal, Workspace, stopped};
 use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
 use crate::model::fault::{Fault, Result};
@@ -15,7 +15,7 @@ use crate::model::step::{Role, Stop, WorkEnd};
 use crate::model::text::{hex, last_line};
 use crate::system::os::keeper::{Exit, Farewell, Haste, Launch};
 use crate::system::os::places::private_file;
-use crate::system::os::supervised::{Kept, Output};
+use crate::system::os::supervised::{Output, Supervised};
 
 /// Linux takes no single argument of 128 KiB or more.
 pub const MAX_ARGUMENT: usize = 128 * 1024 - 1;
@@ -29,7 +29,7 @@ pub enum Cut {
 }
 
 pub struct Process {
-    pub kept: Kept,
+    pub supervised: Supervised,
     timeouts: Timeouts,
     /// Monotonic, so that a suspend counts toward no limit.
     started: Instant,
@@ -52,7 +52,7 @@ impl Process {
             let total = (self.started + self.timeouts.total.as_duration(), Cut::Timeout(self.timeouts.total));
             let (deadline, late) = idle.filter(|idle| idle.0 < total.0).unwrap_or(total);
             let cut = tokio::select! {
-                output = self.kept.next() => {
+                output = self.supervised.next() => {
                     self.last_heard = Instant::now();
                     return output;
                 }
@@ -60,7 +60,7 @@ impl Process {
                 () = sleep_until(deadline), if self.cut.is_none() => late,
             };
             self.cut = Some(cut);
-            self.kept.end(Haste::Gently);
+            self.supervised.end(Haste::Gently);
         }
     }
 
@@ -118,14 +118,15 @@ pub struct Ran {
     pub digest: String,
 }
 
-impl Bench {
+impl Workspace {
     pub(super) async fn start(&self, launch: Launch, timeouts: Timeouts) -> Result<Process> {
         self.find_folder()?;
-        let kept = Kept::spawn(Launch { dir: self.site.dir.clone(), ..launch }, &self.mark, &self.locks).await;
-        let kept = kept.map_err(|error| Fault::failed(format!("cannot start a process: {error}")))?;
+        let supervised =
+            Supervised::spawn(Launch { dir: self.site.dir.clone(), ..launch }, &self.mark, &self.locks).await;
+        let supervised = supervised.map_err(|error| Fault::failed(format!("cannot start a process: {error}")))?;
         let now = Instant::now();
         Ok(Process {
-            kept,
+            supervised,
             timeouts,
             started: now,
             last_heard: now,
@@ -151,7 +152,7 @@ impl Bench {
             vec!["-c".to_owned(), script.to_owned()]
         };
         let writable = self.writable(true, Vec::new());
-        self.run_kept(
+        self.run_supervised(
             Launch { program: "/bin/sh".to_owned(), args, writable, ..Launch::default() },
             role,
             pass,
@@ -161,7 +162,13 @@ impl Bench {
     }
 
     /// The variables of `launch` go over the run's.
-    pub(super) async fn run_kept(&mut self, launch: Launch, role: Role, pass: u32, timeouts: Timeouts) -> Result<Ran> {
+    pub(super) async fn run_supervised(
+        &mut self,
+        launch: Launch,
+        role: Role,
+        pass: u32,
+        timeouts: Timeouts,
+    ) -> Result<Ran> {
         let env = [self.environment.changes(role, pass, &Env::new()), launch.env].concat();
         let mut process = self.start(Launch { env, ..launch }, timeouts).await?;
 

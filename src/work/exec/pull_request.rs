@@ -1,9 +1,9 @@
 //! The steps of a run that fetch and push a pull request's branch.
 
-use super::Bench;
+use super::Workspace;
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
-use crate::model::pull::{Duty, Fetched};
+use crate::model::pull::{Fetched, PullWork};
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, WorkEnd};
 use crate::system::git::{self, Git, Remotes};
@@ -18,12 +18,12 @@ fn shell_word(text: &str) -> String {
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
 }
 
-impl Bench {
+impl Workspace {
     fn git(&self) -> Git {
         Git::reading(&self.checkout, self.site.path.clone())
     }
 
-    async fn remotes(&self, duty: &Duty) -> Result<Remotes> {
+    async fn remotes(&self, duty: &PullWork) -> Result<Remotes> {
         let (git, duty) = (self.git(), duty.clone());
         blocking(move || Remotes::of(&git, &duty)).await
     }
@@ -35,7 +35,12 @@ impl Bench {
         let unset = git::INHERITED.map(|name| (name.to_owned(), None));
         let env = unset.into_iter().chain([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))]).collect();
         let ran = self
-            .run_kept(Launch { program: "git".to_owned(), args, env, ..Launch::default() }, Role::Setup, 0, TIMEOUTS)
+            .run_supervised(
+                Launch { program: "git".to_owned(), args, env, ..Launch::default() },
+                Role::Setup,
+                0,
+                TIMEOUTS,
+            )
             .await?;
         let complaint =
             ran.output.lines().find(|line| ["fatal:", "error:", " ! "].iter().any(|lead| line.starts_with(lead)));
@@ -47,13 +52,13 @@ impl Bench {
     }
 
     /// From now on the run's agents get no token for GitHub, and their `git push` fails: loopd does those things.
-    pub async fn keep_agents_off(&mut self, duty: &Duty) -> Result<()> {
+    pub async fn keep_agents_off(&mut self, duty: &PullWork) -> Result<()> {
         let settings = self.remotes(duty).await?.closing;
         self.environment.keep_agents_off(settings);
         Ok(())
     }
 
-    pub async fn fetch(&mut self, duty: &Duty) -> Result<Result<Fetched, Stop>> {
+    pub async fn fetch(&mut self, duty: &PullWork) -> Result<Result<Fetched, Stop>> {
         let (git, run, args) = (self.git(), self.site.run, self.remotes(duty).await?.fetch(duty, self.site.run));
         match self.over_network("fetch", args).await? {
             Ok(_) => blocking(move || git::fetched(&git, run)).await.map(Ok),
@@ -66,13 +71,13 @@ impl Bench {
     }
 
     /// For the owner to run.
-    pub async fn how_to_push(&self, duty: &Duty, commit: &str) -> Result<String> {
+    pub async fn how_to_push(&self, duty: &PullWork, commit: &str) -> Result<String> {
         let remote = self.remotes(duty).await?.head.unwrap_or_else(|| "FORK".to_owned());
         Ok(format!("git push {remote} {commit:.12}:{}", shell_word(&duty.pull.head_branch)))
     }
 
     /// Only onto `head`, so that a branch which somebody has reset or deleted does not get its old commits back.
-    pub async fn push(&mut self, duty: &Duty, head: &str, commit: &str) -> Result<Result<(), Stop>> {
+    pub async fn push(&mut self, duty: &PullWork, head: &str, commit: &str) -> Result<Result<(), Stop>> {
         let [look, push] = self.remotes(duty).await?.push(duty, commit)?;
         match self.over_network("ls-remote", look).await? {
             Ok(now) if now.contains(commit) => Ok(Ok(())),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Bench, turn};
+use super::{Workspace, turn};
 use crate::model::agent::Env;
 use crate::model::fault::{Fault, Result};
 use crate::model::pool::Bytes;
@@ -39,7 +39,7 @@ pub struct Returned {
     pub remarks: Vec<String>,
 }
 
-impl Bench {
+impl Workspace {
     pub fn stance(&self) -> Stance {
         let (worktree_places, variables) = (self.worktree_places.clone(), self.environment.loopd.clone());
         Stance { dir: self.site.dir.clone(), notes: self.notes.clone(), worktree_places, variables }

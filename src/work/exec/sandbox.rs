@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Bench;
+use super::Workspace;
 use crate::model::agent::{Access, AgentKind};
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
@@ -22,7 +22,7 @@ const TEMPORARY: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"];
 /// What keeps bubblewrap from working, such as the limits of a service, does not change while this process lives.
 static HAS_BUBBLEWRAP: AtomicBool = AtomicBool::new(false);
 
-impl Bench {
+impl Workspace {
     fn temporary(&self) -> PathBuf {
         self.folder.join("tmp")
     }
@@ -60,7 +60,7 @@ impl Bench {
             profile.leading_args.iter().cloned().chain(["sandbox", "--", "/bin/sh", "-c", ":"].map(str::to_owned));
         let env = self.environment.changes(role, pass, &profile.env);
         let launch = Launch { program: profile.program.clone(), args: args.collect(), env, ..Launch::default() };
-        let tried = self.run_kept(launch, role, pass, Timeouts { total: Period::minutes(1), idle: None }).await?;
+        let tried = self.run_supervised(launch, role, pass, Timeouts { total: Period::minutes(1), idle: None }).await?;
         let complaint = tried.output.lines().find(|line| line.starts_with("bwrap: "));
         let Some(why) = complaint.filter(|_| tried.ended.exit != Exit::Code(0)).map(|line| one_line(line, 200)) else {
             HAS_BUBBLEWRAP.store(tried.ended.exit == Exit::Code(0), Ordering::Relaxed);

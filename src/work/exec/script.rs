@@ -1,11 +1,11 @@
 //! A pass of a `shell` routine, and a worktree's `setup`.
 
-use super::Bench;
+use super::Workspace;
 use crate::model::fault::Result;
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, WorkEnd, WorkReport, WorkStep};
 
-impl Bench {
+impl Workspace {
     pub async fn set_up(&mut self, script: &str, timeouts: Timeouts) -> Result<WorkEnd> {
         let ran = self.shell(script, Role::Setup, 0, Timeouts { idle: None, ..timeouts }).await?;
         Ok(ran.ended.as_work("`setup`", &ran.output))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Bench;
+use super::Workspace;
 use crate::model::agent::{Chosen, Wanted};
 use crate::model::check::Finding;
 use crate::model::fan::Items;
@@ -21,18 +21,22 @@ use crate::system::os::runtime::blocking;
 pub trait Step: Into<AnyStep> + Send {
     type Report: Serialize + DeserializeOwned + Send;
 
-    fn perform(self, bench: &mut Bench, ledger: &impl Ledger) -> impl Future<Output = Result<Self::Report>> + Send;
+    fn perform(
+        self,
+        workspace: &mut Workspace,
+        ledger: &impl Ledger,
+    ) -> impl Future<Output = Result<Self::Report>> + Send;
 }
 
 macro_rules! steps {
-    (|$bench:ident, $ledger:ident| $($(#[$when:meta])? $name:ident($($field:ident: $kind:ty),*) -> $report:ty = $body:expr;)*) => {
+    (|$workspace:ident, $ledger:ident| $($(#[$when:meta])? $name:ident($($field:ident: $kind:ty),*) -> $report:ty = $body:expr;)*) => {
         #[derive(Serialize, Deserialize)]
         pub enum AnyStep { $($(#[$when])? $name(Box<$name>)),* }
 
         #[cfg(feature = "temporal")]
         impl AnyStep {
-            pub async fn perform(self, bench: &mut Bench, ledger: &impl Ledger) -> Result<serde_json::Value> {
-                Ok(match self { $(Self::$name(step) => serde_json::json!(Box::pin(step.perform(bench, ledger)).await?)),* })
+            pub async fn perform(self, workspace: &mut Workspace, ledger: &impl Ledger) -> Result<serde_json::Value> {
+                Ok(match self { $(Self::$name(step) => serde_json::json!(Box::pin(step.perform(workspace, ledger)).await?)),* })
             }
         }
 
@@ -53,7 +57,7 @@ macro_rules! steps {
                 type Report = $report;
 
                 #[allow(unused_variables, reason = "few steps spend")]
-                async fn perform(self, $bench: &mut Bench, $ledger: &impl Ledger) -> Result<$report> {
+                async fn perform(self, $workspace: &mut Workspace, $ledger: &impl Ledger) -> Result<$report> {
                     let Self { $($field),* } = self;
                     $body
                 }
@@ -62,47 +66,47 @@ macro_rules! steps {
     };
 }
 
-steps! { |bench, ledger|
-    Prepare() -> () = bench.prepare();
-    WriteEvents(json: Option<String>, has_none: bool) -> () = bench.write_events(json.as_deref(), has_none);
-    WriteChildren(json: String) -> () = bench.write_children(&json);
-    ReadPrompt(file: PathBuf, is_masked: bool) -> String = bench.read(&file, is_masked);
-    ReadOwn(file: String) -> Option<String> = Ok(bench.read_own(&file).ok());
-    ReadProgress(file: String) -> Option<Progress> = Ok(bench.progress(&file).ok());
-    Choose(agent: Wanted) -> Chosen = bench.choose(&agent);
-    Work(step: WorkStep) -> WorkReport = Ok(bench.work(&step, ledger).await);
-    Check(step: CheckStep) -> CheckReport = Ok(bench.check(&step, ledger).await);
-    List(items: Items) -> Result<Vec<String>, Stop> = bench.items(&items).await;
+steps! { |workspace, ledger|
+    Prepare() -> () = workspace.prepare();
+    WriteEvents(json: Option<String>, has_none: bool) -> () = workspace.write_events(json.as_deref(), has_none);
+    WriteChildren(json: String) -> () = workspace.write_children(&json);
+    ReadPrompt(file: PathBuf, is_masked: bool) -> String = workspace.read(&file, is_masked);
+    ReadOwn(file: String) -> Option<String> = Ok(workspace.read_own(&file).ok());
+    ReadProgress(file: String) -> Option<Progress> = Ok(workspace.progress(&file).ok());
+    Choose(agent: Wanted) -> Chosen = workspace.choose(&agent);
+    Work(step: WorkStep) -> WorkReport = Ok(workspace.work(&step, ledger).await);
+    Check(step: CheckStep) -> CheckReport = Ok(workspace.check(&step, ledger).await);
+    List(items: Items) -> Result<Vec<String>, Stop> = workspace.items(&items).await;
 
-    RememberMatches(patterns: Vec<String>) -> Vec<String> = bench.remember_matches(patterns).await;
-    RememberSpecs(specs: Vec<String>) -> () = bench.remember_specs(specs).await;
-    ExcuseAdditions() -> () = bench.excuse_additions().await;
-    CheckProtected() -> Finding = Ok(bench.check_protected().await);
+    RememberMatches(patterns: Vec<String>) -> Vec<String> = workspace.remember_matches(patterns).await;
+    RememberSpecs(specs: Vec<String>) -> () = workspace.remember_specs(specs).await;
+    ExcuseAdditions() -> () = workspace.excuse_additions().await;
+    CheckProtected() -> Finding = Ok(workspace.check_protected().await);
 
-    PlanWorktree(purpose: Purpose) -> Worktree = bench.plan_worktree(purpose).await;
-    Enter(tree: Worktree) -> bool = bench.enter(tree).await;
-    MakeWorktree(tree: Worktree) -> bool = bench.make_worktree(tree).await;
-    SetUp(script: String, timeouts: Timeouts) -> WorkEnd = bench.set_up(&script, timeouts).await;
+    PlanWorktree(purpose: Purpose) -> Worktree = workspace.plan_worktree(purpose).await;
+    Enter(tree: Worktree) -> bool = workspace.enter(tree).await;
+    MakeWorktree(tree: Worktree) -> bool = workspace.make_worktree(tree).await;
+    SetUp(script: String, timeouts: Timeouts) -> WorkEnd = workspace.set_up(&script, timeouts).await;
 
     SaveOriginals(tree: Worktree) -> () = blocking(move || git::save_originals(&tree)).await;
-    StartTrials(tree: Worktree) -> String = bench.with_git(tree, git::start).await;
-    Sample(metric: Metric, pass: u32) -> Result<Result<Score, String>, Stop> = bench.sample(&metric, pass).await;
-    Guard(metric: Metric, pass: u32) -> Result<Vec<String>, Stop> = bench.guard(&metric, pass).await;
+    StartTrials(tree: Worktree) -> String = workspace.with_git(tree, git::start).await;
+    Sample(metric: Metric, pass: u32) -> Result<Result<Score, String>, Stop> = workspace.sample(&metric, pass).await;
+    Guard(metric: Metric, pass: u32) -> Result<Vec<String>, Stop> = workspace.guard(&metric, pass).await;
     FindCandidate(tree: Worktree, best: String) -> Candidate =
-        bench.with_git(tree, move |git, tree| git::candidate(git, tree, &best)).await;
+        workspace.with_git(tree, move |git, tree| git::candidate(git, tree, &best)).await;
     Restore(tree: Worktree, best: String, contents: String) -> () =
-        bench.with_git(tree, move |git, tree| git::restore(git, tree, &best, &contents)).await;
+        workspace.with_git(tree, move |git, tree| git::restore(git, tree, &best, &contents)).await;
     Commit(tree: Worktree, contents: String, parent: String, message: String) -> String =
-        bench.with_git(tree, move |git, _| git::record(git, &contents, &parent, &message)).await;
+        workspace.with_git(tree, move |git, _| git::record(git, &contents, &parent, &message)).await;
 
     #[cfg(feature = "temporal")]
     FindHome() -> Option<PathBuf> = Ok(crate::system::os::places::user_home());
     #[cfg(feature = "temporal")]
-    UpdateClone(url: String) -> Result<PathBuf, Stop> = bench.update_clone(&url).await;
+    UpdateClone(url: String) -> Result<PathBuf, Stop> = workspace.update_clone(&url).await;
     #[cfg(feature = "temporal")]
-    Export(tree: Worktree) -> super::Returned = bench.export(tree).await;
+    Export(tree: Worktree) -> super::Returned = workspace.export(tree).await;
     #[cfg(feature = "temporal")]
-    Peek(tree: Worktree, options: Vec<String>) -> crate::model::pool::Bytes = bench.peek(tree, options).await;
+    Peek(tree: Worktree, options: Vec<String>) -> crate::model::pool::Bytes = workspace.peek(tree, options).await;
     #[cfg(feature = "temporal")]
-    Import(tree: Worktree, bundle: crate::model::pool::Bytes) -> () = bench.import(tree, bundle).await;
+    Import(tree: Worktree, bundle: crate::model::pool::Bytes) -> () = workspace.import(tree, bundle).await;
 }

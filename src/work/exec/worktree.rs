@@ -1,6 +1,6 @@
 //! The steps on a run's worktree.
 
-use super::Bench;
+use super::Workspace;
 use crate::model::fault::{Fault, Result};
 use crate::model::worktree::{Purpose, Stage, Worktree};
 use crate::system::git::{self, Git};
@@ -14,7 +14,7 @@ pub async fn turn(places: &Places) -> Result<Lock> {
     blocking(move || Lock::file(&file).map_err(|error| Fault::io("lock", &file, &error))).await
 }
 
-impl Bench {
+impl Workspace {
     /// Runs git in the checkout that the worktree belongs to.
     pub async fn with_git<T: Send + 'static>(
         &self,

@@ -17,7 +17,7 @@ use crate::model::tokens::Call;
 /// Rung when any call of this process is booked, which may leave room for one that waits.
 pub(super) static BOOKED: Notify = Notify::const_new();
 
-pub struct Till<'a, L> {
+pub struct Account<'a, L> {
     ledger: &'a L,
     prices: &'a Prices,
     provider: String,
@@ -34,7 +34,7 @@ struct State {
     has_spent: bool,
 }
 
-impl<'a, L: Ledger> Till<'a, L> {
+impl<'a, L: Ledger> Account<'a, L> {
     /// `provider` is the address that the calls go to, if that is known.
     pub fn new(ledger: &'a L, prices: &'a Prices, provider: Option<&str>) -> Self {
         let (provider, prefix) = (provider.unwrap_or_default().to_owned(), uuid::Uuid::new_v4().simple().to_string());

@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::{mpsc, oneshot};
 
-use super::account::{BOOKED, Till};
+use super::account::{Account, BOOKED};
 use super::bound::{Contents, Known, Unseen};
 use super::errors;
 use super::listener::{Visit, refusal};
@@ -25,7 +25,7 @@ use crate::model::period::Period;
 use crate::model::step::{Ledger, WorkEnd};
 use crate::model::text::one_line;
 use crate::model::tokens::{Call, Usage};
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 use crate::system::os::{clock, http};
 
 /// How often a waiting call looks again, for room that another process has made.
@@ -43,7 +43,7 @@ fn known() -> MutexGuard<'static, Known> {
 
 pub struct Exchange<'a, L> {
     proxy: &'a Proxy,
-    till: &'a Till<'a, L>,
+    account: &'a Account<'a, L>,
     reply: Option<oneshot::Sender<Response>>,
 }
 
@@ -58,8 +58,8 @@ struct Reserved {
 }
 
 impl<'a, L: Ledger> Exchange<'a, L> {
-    pub fn new(proxy: &'a Proxy, till: &'a Till<'a, L>, reply: oneshot::Sender<Response>) -> Self {
-        Self { proxy, till, reply: Some(reply) }
+    pub fn new(proxy: &'a Proxy, account: &'a Account<'a, L>, reply: oneshot::Sender<Response>) -> Self {
+        Self { proxy, account, reply: Some(reply) }
     }
 
     pub async fn carry_out(mut self, visit: Visit) {
@@ -128,7 +128,7 @@ impl<'a, L: Ledger> Exchange<'a, L> {
                 }
             };
             self.while_wanted(others_end).await;
-            let why = self.till.halted().map(|(end, _)| end.to_string()).unwrap_or_default();
+            let why = self.account.halted().map(|(end, _)| end.to_string()).unwrap_or_default();
             return Err(refusal(api.refusal_status(), &why));
         };
 
@@ -137,7 +137,7 @@ impl<'a, L: Ledger> Exchange<'a, L> {
         let mut call = Reserved { ask, cap, contents, sent_at: Instant::now(), settled: Vec::new() };
         let outcome = self.send(onward, Reader::new(api, request.omits_usage()), &mut call).await;
         if call.settled.is_empty() {
-            self.till.book(vec![call.ask.at_worst(cap)], true).await;
+            self.account.book(vec![call.ask.at_worst(cap)], true).await;
         }
         self.proxy.traffic().in_flight -= 1;
         outcome
@@ -145,7 +145,8 @@ impl<'a, L: Ledger> Exchange<'a, L> {
 
     /// Of all the models that may answer.
     async fn dearest_price(&self, model: &str, fallbacks: &[String]) -> Option<Price> {
-        let look_up = async |model| self.till.price(model).await.inspect_err(|it| self.till.fail(it)).ok().flatten();
+        let look_up =
+            async |model| self.account.price(model).await.inspect_err(|it| self.account.fail(it)).ok().flatten();
         let mut price = look_up(model).await;
         for other in fallbacks {
             let theirs = look_up(other).await.unwrap_or_else(|| Price::flat(Rates::assumed_for(other)));
@@ -156,10 +157,10 @@ impl<'a, L: Ledger> Exchange<'a, L> {
 
     /// The cap that it may go out with.
     async fn reserve(&mut self, ask: &Ask) -> Option<u64> {
-        while self.till.halted().is_none() {
+        while self.account.halted().is_none() {
             // Before the ledger is asked, so that no booking is missed.
             let booked = BOOKED.notified();
-            if let Grant::Go(cap) = self.till.reserve(ask).await? {
+            if let Grant::Go(cap) = self.account.reserve(ask).await? {
                 return Some(cap);
             }
             self.proxy.traffic().pulse += 1;
@@ -209,7 +210,7 @@ impl<'a, L: Ledger> Exchange<'a, L> {
                     self.release(call).await;
                 }
                 let said = format!("{}: {}", self.proxy.upstream.url, http::root_cause(&error));
-                self.note(Some(Trouble::new(TroubleKind::Unreachable, said)), StatusCode::BAD_GATEWAY);
+                self.note(Some(ProviderError::new(ProviderErrorKind::Unreachable, said)), StatusCode::BAD_GATEWAY);
                 Err(no_answer(&error))
             }
         }
@@ -260,7 +261,7 @@ impl<'a, L: Ledger> Exchange<'a, L> {
                 tally.estimate(ask.at_worst(*cap).usage, sent_at.elapsed()).filter(|_| settled.is_empty())
             {
                 *settled = vec![Call { estimated: true, ..Call::new(&ask.id, &ask.model, usage) }];
-                self.till.book(settled.clone(), true).await;
+                self.account.book(settled.clone(), true).await;
             }
             return;
         };
@@ -274,27 +275,27 @@ impl<'a, L: Ledger> Exchange<'a, L> {
         if tally.error.is_none() {
             self.note(None, StatusCode::OK);
         }
-        self.till.book(used, true).await;
+        self.account.book(used, true).await;
     }
 
     async fn release(&self, call: &mut Reserved) {
         call.settled = vec![Call::new(&call.ask.id, &call.ask.model, Usage::default())];
-        self.till.book(call.settled.clone(), true).await;
+        self.account.book(call.settled.clone(), true).await;
     }
 
     /// Halts the agent where its own retries cannot help, or would take long.
-    fn note(&self, trouble: Option<Trouble>, status: StatusCode) {
+    fn note(&self, trouble: Option<ProviderError>, status: StatusCode) {
         let mut traffic = self.proxy.traffic();
         let strikes = traffic.trouble.take().map_or(0, |(_, strikes)| strikes) + 1;
         let Some(trouble) = trouble else { return };
         let is_hopeless = match trouble.kind {
-            TroubleKind::Limit(Some(reset)) => reset > Period::WORTH_WAITING.after(clock::now()),
+            ProviderErrorKind::Limit(Some(reset)) => reset > Period::WORTH_WAITING.after(clock::now()),
             // An agent can renew a login of its own, and do without one model that is forbidden.
-            TroubleKind::Auth => self.proxy.upstream.key.is_some() && status != StatusCode::FORBIDDEN,
+            ProviderErrorKind::Auth => self.proxy.upstream.key.is_some() && status != StatusCode::FORBIDDEN,
             kind => kind.needs_owner(),
         };
         if is_hopeless || strikes >= STRIKES {
-            self.till.halt(WorkEnd::Troubled(trouble.clone()));
+            self.account.halt(WorkEnd::Troubled(trouble.clone()));
         }
         traffic.trouble = Some((trouble, strikes));
     }

@@ -18,6 +18,6 @@ pub mod reply;
 mod request;
 mod wire;
 
-pub use self::account::Till;
+pub use self::account::Account;
 pub use self::proxy::{Proxy, Upstream};
 pub use self::wire::Api;

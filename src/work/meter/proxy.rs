@@ -11,14 +11,14 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use url::Url;
 
-use super::account::Till;
+use super::account::Account;
 use super::exchange::Exchange;
 use super::listener::{self, Knock, Visit, holds_token};
 use super::wire::{Api, Endpoint, KEY_HEADERS};
 use crate::model::fault::{Fault, Result};
 use crate::model::step::Ledger;
 use crate::model::text::listed;
-use crate::model::trouble::Trouble;
+use crate::model::trouble::ProviderError;
 use crate::system::os::http;
 
 /// Headers of one connection or one encoding, which a proxy does not pass on.
@@ -44,7 +44,7 @@ pub struct Traffic {
     /// Grows while anything moves, or a call waits for room.
     pub pulse: u64,
     /// What went wrong with the latest call, and with how many in a row.
-    pub trouble: Option<(Trouble, u32)>,
+    pub trouble: Option<(ProviderError, u32)>,
     /// The latest reply ran into a cap that was lowered for it.
     pub was_cut_short: bool,
 }
@@ -103,11 +103,11 @@ impl Proxy {
     }
 
     /// Returns when the proxy is closed and every call is settled.
-    pub async fn serve(&self, till: &Till<'_, impl Ledger>) {
+    pub async fn serve(&self, account: &Account<'_, impl Ledger>) {
         let (mut knocks, mut exchanges) = (self.knocks.lock().await, FuturesUnordered::new());
         loop {
             tokio::select! {
-                Some((visit, reply)) = knocks.recv() => exchanges.push(Exchange::new(self, till, reply).carry_out(visit)),
+                Some((visit, reply)) = knocks.recv() => exchanges.push(Exchange::new(self, account, reply).carry_out(visit)),
                 Some(()) = exchanges.next() => {}
                 () = self.closed() => break,
             }

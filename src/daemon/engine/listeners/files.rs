@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Post, Shifts};
-use crate::daemon::ops::Desk;
+use super::{Post, RunIntervals};
+use crate::daemon::ops::Ops;
 use crate::daemon::sources::files::{self, Scan, Stamp};
 use crate::model::event::{Arrival, Detail, Event, EventState, FileWatch, SourceId};
 use crate::model::fault::{Fault, Result};
@@ -20,7 +20,7 @@ use crate::model::period::Period;
 use crate::model::routine::Work;
 use crate::rules::triage::files::{Author, Change, SUSPECT, Witness, arrival, author};
 use crate::system::os::clock;
-use crate::system::os::fs_watch::Cue;
+use crate::system::os::fs_watch::Watch;
 use crate::system::os::places::Places;
 use crate::system::os::runtime::blocking;
 use crate::work::agent::choice;
@@ -53,16 +53,22 @@ struct Watcher {
     post: Post,
     watch: Arc<FileWatch>,
     places: Arc<Places>,
-    shifts: Shifts,
+    intervals: RunIntervals,
     known: BTreeMap<String, Known>,
     unsettled: BTreeMap<String, Unsettled>,
     /// Until the files that were there have been noted: when the trigger was added.
     added_at: Option<Timestamp>,
 }
 
-pub(super) async fn listen(post: Post, watch: FileWatch, places: Arc<Places>, shifts: Shifts, mut cue: Cue) {
-    let load = |desk: Desk<'_>, source: &SourceId| {
-        let (db, name) = (desk.db, &desk.routine.name);
+pub(super) async fn listen(
+    post: Post,
+    watch: FileWatch,
+    places: Arc<Places>,
+    intervals: RunIntervals,
+    mut changes: Watch,
+) {
+    let load = |ops: Ops<'_>, source: &SourceId| {
+        let (db, name) = (ops.db, &ops.routine.name);
         let is_new = db.memory::<bool>(name, source)?.is_none();
         Ok((db.files(name, source)?, db.source(name, source)?.filter(|_| is_new).map(|row| row.since)))
     };
@@ -72,31 +78,32 @@ pub(super) async fn listen(post: Post, watch: FileWatch, places: Arc<Places>, sh
             Err(_) => sleep(POLL).await,
         }
     };
-    let mut it = Watcher { post, watch: Arc::new(watch), places, shifts, known, unsettled: BTreeMap::new(), added_at };
+    let mut it =
+        Watcher { post, watch: Arc::new(watch), places, intervals, known, unsettled: BTreeMap::new(), added_at };
     let mut last_trouble = None;
     loop {
         let (began, routine, watch, places) =
             (Instant::now(), Arc::clone(&it.post.routine), Arc::clone(&it.watch), Arc::clone(&it.places));
         let look = move || {
             let scan = files::scan(&routine.dir, &watch, &places.state);
-            Ok((scan.as_ref().is_ok_and(|scan| cue.listen_to(&scan.folders)), scan, cue))
+            Ok((scan.as_ref().is_ok_and(|scan| changes.listen_to(&scan.folders)), scan, changes))
         };
-        let Ok((has_cues, scan, returned)) = blocking(look).await else { return };
-        cue = returned;
+        let Ok((is_notified, scan, returned)) = blocking(look).await else { return };
+        changes = returned;
         // Looking never takes more than a tenth of the time.
         let rest = began.elapsed() * 10;
         let odd = scan.as_ref().ok().and_then(|scan| scan.unnameable.clone());
         let failure = async { it.take_in(scan.map_err(Fault::failed)?).await }.await.err();
         let odd = odd.map(|name| format!("the name {name} is not UTF-8, so that file starts nothing; rename it"));
         let trouble = failure.as_ref().map(Fault::to_string).or(odd);
-        let poll = Instant::now() + if has_cues && failure.is_none() { SLOW_POLL } else { POLL };
+        let poll = Instant::now() + if is_notified && failure.is_none() { SLOW_POLL } else { POLL };
         let ripe = it.unsettled.values().map(|file| file.ripe_at).filter(|_| failure.is_none());
         let deadline = ripe.fold(poll, Instant::min);
         if last_trouble.replace(trouble.clone()).as_ref() != Some(&trouble) {
             it.post.note_trouble(trouble).await;
         }
         sleep(rest).await;
-        if timeout_at(deadline, cue.bell.notified()).await.is_ok() {
+        if timeout_at(deadline, changes.bell.notified()).await.is_ok() {
             sleep(PAUSE).await;
         }
     }
@@ -113,8 +120,9 @@ impl Watcher {
                 continue;
             }
             let is_old = !self.watch.existing && self.added_at.is_some_and(|at| stamp.changed_at < at);
-            let shift = self.shifts.at(&self.post.routine.name, stamp.changed_at).filter(|_| self.watch.ignore_own);
-            let author = match (earlier.and_then(|it| it.author), shift) {
+            let interval =
+                self.intervals.at(&self.post.routine.name, stamp.changed_at).filter(|_| self.watch.ignore_own);
+            let author = match (earlier.and_then(|it| it.author), interval) {
                 _ if is_old => None,
                 // Somebody's change is not undone by the run's writing on top of it.
                 (Some(other @ Author::Other(_)), _) => Some(other),
@@ -182,7 +190,7 @@ impl Watcher {
             files.push((path, Some(Known { stamp, digest, is_own })));
         }
         let wakes = arrivals.iter().any(|arrival| arrival.skip.is_none());
-        let files = self.post.write(move |desk, source| store(desk, source, &files, &arrivals).map(|()| files)).await?;
+        let files = self.post.write(move |ops, source| store(ops, source, &files, &arrivals).map(|()| files)).await?;
         for (path, known) in files {
             self.unsettled.remove(&path);
             match known {
@@ -198,8 +206,8 @@ impl Watcher {
     }
 }
 
-fn store(desk: Desk<'_>, source: &SourceId, files: &[(String, Option<Known>)], arrivals: &[Arrival]) -> Result<()> {
-    let (db, name) = (desk.db, &desk.routine.name);
+fn store(ops: Ops<'_>, source: &SourceId, files: &[(String, Option<Known>)], arrivals: &[Arrival]) -> Result<()> {
+    let (db, name) = (ops.db, &ops.routine.name);
     let path_of = |detail: &Detail| if let Detail::File { path, .. } = detail { path.clone() } else { String::new() };
     let newer: HashSet<_> = arrivals.iter().filter(|it| it.skip.is_none()).map(|it| path_of(&it.detail)).collect();
     let gone: HashSet<_> = files.iter().filter(|(_, known)| known.is_none()).map(|(path, _)| path).collect();
@@ -212,14 +220,14 @@ fn store(desk: Desk<'_>, source: &SourceId, files: &[(String, Option<Known>)], a
         db.save_event(&Event { state: EventState::Skipped, reason: Some(why.to_owned()), ..event })?;
     }
     files.iter().try_for_each(|(path, known)| db.save_file(name, source, path, known.as_ref()))?;
-    arrivals.iter().try_for_each(|arrival| db.add_event(name, source, arrival, desk.now).map(drop))?;
+    arrivals.iter().try_for_each(|arrival| db.add_event(name, source, arrival, ops.now).map(drop))?;
     if let Some(echo) = arrivals.iter().find(|it| matches!(it.detail, Detail::File { echoes: SUSPECT, .. })) {
         let text = format!(
             "Files keep turning up while it works; the last: {}. Those now wait a while. If it writes them itself, add \
              `ignore` to its trigger; if it never writes there, set ignore_own = false.",
             echo.summary
         );
-        desk.raise(Alert::new(Kind::Warning, &text))?;
+        ops.raise(Alert::new(Kind::Warning, &text))?;
     }
     db.save_memory(name, source, &true)
 }

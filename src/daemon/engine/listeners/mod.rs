@@ -14,9 +14,9 @@ use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
 use self::pulls::Poller;
-pub use self::run_intervals::Shifts;
+pub use self::run_intervals::RunIntervals;
 use super::command::{Handle, Hooked};
-use crate::daemon::ops::Desk;
+use crate::daemon::ops::Ops;
 use crate::model::config::Config;
 use crate::model::event::{Source, SourceId};
 use crate::model::fault::Result;
@@ -25,7 +25,7 @@ use crate::model::notice::{Alert, Kind};
 use crate::model::routine::Routine;
 use crate::model::schedule_state::RoutineState;
 use crate::system::os::clock;
-use crate::system::os::fs_watch::Cues;
+use crate::system::os::fs_watch::FsWatch;
 use crate::system::os::places::Places;
 use crate::system::store::{SourceRow, Store};
 
@@ -34,8 +34,8 @@ pub struct Listeners {
     places: Arc<Places>,
     engine: Handle,
     hooked: watch::Sender<Hooked>,
-    shifts: Shifts,
-    cues: Cues,
+    intervals: RunIntervals,
+    fs_watch: FsWatch,
     /// Held while GitHub is asked, which wants one request at a time. It holds the end of a rate limit.
     github: Arc<Mutex<Timestamp>>,
     /// Dropping a set ends its tasks.
@@ -57,15 +57,15 @@ impl Listeners {
         places: Arc<Places>,
         engine: Handle,
         hooked: watch::Sender<Hooked>,
-        shifts: Shifts,
+        intervals: RunIntervals,
     ) -> Self {
         Self {
             store,
             places,
             engine,
             hooked,
-            shifts,
-            cues: Cues::default(),
+            intervals,
+            fs_watch: FsWatch::default(),
             github: Arc::default(),
             tasks: HashMap::new(),
         }
@@ -97,8 +97,8 @@ impl Listeners {
                         post,
                         watch,
                         Arc::clone(&self.places),
-                        self.shifts.clone(),
-                        self.cues.cue(),
+                        self.intervals.clone(),
+                        self.fs_watch.watch(),
                     ));
                 }
                 Source::GithubPr(watch) => {
@@ -118,12 +118,12 @@ impl Post {
 
     async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(Desk<'_>, &SourceId) -> Result<T> + Send + 'static,
+        work: impl FnOnce(Ops<'_>, &SourceId) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (config, routine, source) = (self.config(), Arc::clone(&self.routine), self.source.clone());
         self.store
             .write(move |db| {
-                work(Desk { db, config: &config, routine: &routine, now: clock::now(), sends: true }, &source)
+                work(Ops { db, config: &config, routine: &routine, now: clock::now(), sends: true }, &source)
             })
             .await
     }
@@ -135,16 +135,16 @@ impl Post {
 
     /// Records why it cannot listen, or that it can. Its owner is told when that begins.
     async fn note_trouble(&self, trouble: Option<String>) {
-        let note = move |desk: Desk<'_>, source: &SourceId| {
-            let Some(row) = desk.db.source(&desk.routine.name, source)?.filter(|row| row.trouble != trouble) else {
+        let note = move |ops: Ops<'_>, source: &SourceId| {
+            let Some(row) = ops.db.source(&ops.routine.name, source)?.filter(|row| row.trouble != trouble) else {
                 return Ok(false);
             };
             let news = trouble
                 .as_ref()
                 .filter(|_| row.trouble.is_none())
                 .map(|why| format!("There is trouble with `{source}`: {why}"));
-            news.iter().try_for_each(|text| desk.raise(Alert::new(Kind::Warning, text)))?;
-            desk.db.save_source(&desk.routine.name, &SourceRow { trouble, ..row }).map(|()| news.is_some())
+            news.iter().try_for_each(|text| ops.raise(Alert::new(Kind::Warning, text)))?;
+            ops.db.save_source(&ops.routine.name, &SourceRow { trouble, ..row }).map(|()| news.is_some())
         };
         if self.write(note).await == Ok(true) {
             self.nudge();

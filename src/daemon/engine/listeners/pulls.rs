@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::Post;
-use crate::daemon::engine::command::{Order, Runs};
+use crate::daemon::engine::command::{Command, Runs};
 use crate::model::event::{Detail, Event};
-use crate::model::fault::{Fault, Flaw};
+use crate::model::fault::{Diagnostic, Fault};
 use crate::model::period::Period;
 use crate::model::pull::{Deed, PullRef, PullWatch};
 use crate::rules::triage::github::View;
@@ -93,7 +93,7 @@ impl Poller {
                 client.forget_unused();
             }
             let memory = Memory { pages: client.pages.clone(), resting_until: *resting_until };
-            let _ = self.post.write(move |desk, source| desk.db.save_memory(&desk.routine.name, source, &memory)).await;
+            let _ = self.post.write(move |ops, source| ops.db.save_memory(&ops.routine.name, source, &memory)).await;
         }
         self.client = client.filter(|_| result.is_ok());
         rest
@@ -102,12 +102,12 @@ impl Poller {
     async fn connect(&self, resting_until: &mut Timestamp) -> Result<Client, Snag> {
         let (config, routine) = (self.post.config(), &self.post.routine);
         let around = Surroundings::of(&config, Some(routine));
-        let refused = |flaw: Flaw| Snag::Refused(flaw.to_string());
+        let refused = |diagnostic: Diagnostic| Snag::Refused(diagnostic.to_string());
         let api = github::api_url(&self.watch, &around).map_err(refused)?;
         let token = github::token(&self.watch, &around).await.map_err(refused)?;
         let secrets = around.secrets(&config.secret_variables(routine), [token.clone()])?;
         let memory: Memory =
-            self.post.write(|desk, source| desk.db.memory(&desk.routine.name, source)).await?.unwrap_or_default();
+            self.post.write(|ops, source| ops.db.memory(&ops.routine.name, source)).await?.unwrap_or_default();
         *resting_until = memory.resting_until.min(LONGEST_REST.after(clock::now())).max(*resting_until);
         Client::new(api, token, secrets, memory.pages)
     }
@@ -117,7 +117,7 @@ impl Poller {
         if numbers.is_empty() {
             numbers.extend(client.mine(&self.watch.repository).await?);
             // One that has left the list is looked at once more, to learn that it is closed.
-            let known = self.post.write(|desk, _| desk.db.pulls(&desk.routine.name)).await?;
+            let known = self.post.write(|ops, _| ops.db.pulls(&ops.routine.name)).await?;
             numbers.extend(known.into_iter().filter(|it| it.source == self.post.source).map(|it| it.name.number));
         }
         let mut result = Ok(());
@@ -135,9 +135,9 @@ impl Poller {
         if view.pull.state == "closed" {
             return self.close(name, if view.pull.merged { "merged" } else { "closed" }).await;
         }
-        let known = self.post.write(move |desk, _| {
-            let routine = &desk.routine.name;
-            Ok((desk.db.pull(routine, &asked)?, desk.db.events_on(routine, &asked)?))
+        let known = self.post.write(move |ops, _| {
+            let routine = &ops.routine.name;
+            Ok((ops.db.pull(routine, &asked)?, ops.db.events_on(routine, &asked)?))
         });
         let (known, events) = known.await?;
         // Another of the routine's triggers covers it too, and was there first.
@@ -156,11 +156,7 @@ impl Poller {
         }
         let (view, is_ready) = (Arc::new(view.clone()), pull::is_ready(&view, &self.watch));
         let (seen, asked) = (Arc::clone(&view), name.clone());
-        if self
-            .post
-            .write(move |desk, source| desk.take_in_pull(source, asked, &seen.pull, &standing, is_ready))
-            .await?
-        {
+        if self.post.write(move |ops, source| ops.take_in_pull(source, asked, &seen.pull, &standing, is_ready)).await? {
             self.post.nudge();
         }
         self.act(client, &name, &view, events).await
@@ -182,7 +178,7 @@ impl Poller {
                 Err(Snag::Refused(why)) => Some(why),
                 done => done.map(|()| None)?,
             };
-            self.post.write(move |desk, _| desk.close_act(event, refusal)).await?;
+            self.post.write(move |ops, _| ops.close_act(event, refusal)).await?;
             self.post.nudge();
         }
         Ok(())
@@ -191,12 +187,12 @@ impl Poller {
     async fn close(&self, name: PullRef, how: &str) -> Result<(), Snag> {
         let (reason, routine) = (format!("{name} was {how}"), &self.post.routine);
         let why = reason.clone();
-        let (runs, is_last) = self.post.write(move |desk, source| desk.close_pull(source, &name, &why)).await?;
+        let (runs, is_last) = self.post.write(move |ops, source| ops.close_pull(source, &name, &why)).await?;
         for run in runs {
-            self.post.engine.order(Order::Stop(Runs::One(run))).await?;
+            self.post.engine.command(Command::Stop(Runs::One(run))).await?;
         }
         if is_last && self.watch.number.is_some() {
-            self.post.engine.order(Order::Finish(routine.name.clone(), reason)).await?;
+            self.post.engine.command(Command::Finish(routine.name.clone(), reason)).await?;
         }
         Ok(())
     }

@@ -45,16 +45,16 @@ impl Rig {
             trouble: None,
         })
         .1;
-        let (letters, nudges, hooked) =
+        let (envelopes, nudges, hooked) =
             (mpsc::channel(1).0, mpsc::unbounded_channel().0, watch::Sender::default().subscribe());
         let (store, source) = (Store::open(&home.path().join("db")).unwrap(), routine.on[0].source.id());
         let post = Post {
             store,
-            engine: Handle { ended: Default::default(), letters, nudges, hooked, health },
+            engine: Handle { ended: Default::default(), envelopes, nudges, hooked, health },
             routine,
             source,
         };
-        post.write(|desk, source| desk.db.set_sources(&desk.routine.name, std::slice::from_ref(source), desk.now))
+        post.write(|ops, source| ops.db.set_sources(&ops.routine.name, std::slice::from_ref(source), ops.now))
             .await
             .unwrap();
         Self { poller: Self::poller(&post), post, github, resting_until: Timestamp::UNIX_EPOCH, _home: home }
@@ -72,12 +72,12 @@ impl Rig {
     /// Returns the events that wait afterwards.
     async fn poll(&mut self) -> Vec<String> {
         self.poller.poll(&mut self.resting_until).await;
-        let events = self.post.write(|desk, _| desk.db.events(None, 1000)).await.unwrap().into_iter().rev();
+        let events = self.post.write(|ops, _| ops.db.events(None, 1000)).await.unwrap().into_iter().rev();
         events.filter(|it| it.state == EventState::Waiting).map(|it| it.summary.replace("acme/app#7: ", "")).collect()
     }
 
     async fn inbox(&self) -> Vec<String> {
-        self.post.write(|desk, _| desk.db.inbox(true, 100)).await.unwrap().into_iter().map(|item| item.text).collect()
+        self.post.write(|ops, _| ops.db.inbox(true, 100)).await.unwrap().into_iter().map(|item| item.text).collect()
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Books, Page};
+use super::{Page, Tx};
 use crate::daemon::engine::command::{Change, Offer};
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::RoutineName;
 use crate::model::routine::{Format, MAX_ROUTINES, Snapshot};
-use crate::model::schedule_state::{Origin, Phase, RoutineState, Standing};
+use crate::model::schedule_state::{Origin, Phase, RoutineState, ScheduleState};
 use crate::rules::routine;
 use crate::rules::schedule::phases;
 use crate::system::store::Record;
@@ -22,7 +22,7 @@ pub struct Scan {
     pub problems: Vec<Fault>,
 }
 
-impl Books<'_> {
+impl Tx<'_> {
     pub fn add(&mut self, offers: Vec<Offer>, replace: bool) -> Result<()> {
         let mut files: HashMap<RoutineName, PathBuf> = HashMap::new();
         for offer in offers {
@@ -123,7 +123,7 @@ impl Books<'_> {
             }
         }
         if old.notify.quiet_hours != routine.notify.quiet_hours {
-            self.desk(&routine).review_quiet_hours()?;
+            self.ops(&routine).review_quiet_hours()?;
         }
         if before != snapshot {
             record.revision = self.db.save_snapshot(&name, &snapshot, at.now)?;
@@ -135,7 +135,7 @@ impl Books<'_> {
     }
 
     /// No file starts work while the brake is on.
-    fn hold_under_brake(&self, standing: &mut Standing) -> Result<()> {
+    fn hold_under_brake(&self, standing: &mut ScheduleState) -> Result<()> {
         if self.db.is_braked()? {
             phases::brake(standing);
         }

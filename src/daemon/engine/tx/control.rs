@@ -1,6 +1,6 @@
 //! Starting, stopping, pausing, resuming and removing.
 
-use super::{Books, Page};
+use super::{Page, Tx};
 use crate::daemon::engine::command::{Change, Runs};
 use crate::daemon::ops;
 use crate::model::fault::{Fault, FaultKind, Result};
@@ -13,7 +13,7 @@ use crate::rules::policy;
 use crate::rules::schedule::phases;
 use crate::system::store::{NewRun, OpenRun, conversation_key};
 
-impl Books<'_> {
+impl Tx<'_> {
     fn named(&self, name: &RoutineName) -> Result<Page> {
         self.page(self.db.named(name)?)
     }
@@ -94,7 +94,7 @@ impl Books<'_> {
                     // Or its events would queue another at once.
                     if let Some(page) = self.page_of(&run.routine)?.filter(|_| run.cause == Cause::Event && !run.worked)
                     {
-                        self.desk(&page.routine).take_events(&run)?;
+                        self.ops(&page.routine).take_events(&run)?;
                     }
                     self.finish_run(&run, &policy::stopped(Stop::Asked))?;
                 }
@@ -125,7 +125,7 @@ impl Books<'_> {
         }
         let mut page = self.named(&run.routine)?;
         self.refuse_if_braked(&page)?;
-        self.desk(&self.revision_for(&page, Some(run.revision)).0).reopen(run.id, extension)?;
+        self.ops(&self.revision_for(&page, Some(run.revision)).0).reopen(run.id, extension)?;
         // Its end was counted toward `max_runs`, and will be again.
         page.record.standing.runs = page.record.standing.runs.saturating_sub(run.parent.is_none().into());
         self.receipt.runs.push(run.id);

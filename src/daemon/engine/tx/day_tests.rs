@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
 
-use super::{Books, Effect};
+use super::{Effect, Tx};
 use crate::daemon::engine::command::Offer;
 use crate::model::check::{Finding, Proof, Verdict};
 use crate::model::config::Config;
@@ -15,7 +15,7 @@ use crate::model::routine::Routine;
 use crate::model::run::RunState;
 use crate::model::step::{WorkEnd, WorkReport};
 use crate::rules::checklist;
-use crate::rules::policy::{self, History, Next};
+use crate::rules::policy::{self, Next, RunProgress};
 use crate::rules::routine::tests::{routine, snapshot};
 use crate::system::store::{Db, in_memory};
 
@@ -46,14 +46,14 @@ impl Day {
         let mut day =
             Self { connection, config, routine, start, now: start, wake: None, file, gates, agent, calls: Vec::new() };
         let offer = Offer { snapshot: snapshot(&text), routine: day.routine.clone() };
-        day.transact(|books| books.add(vec![offer], false));
+        day.transact(|tx| tx.add(vec![offer], false));
         day
     }
 
-    fn transact(&mut self, work: impl FnOnce(&mut Books<'_>) -> Result<()>) {
-        let mut books = Books::new(Db::from(&self.connection), &self.config, self.now, self.start);
-        work(&mut books).unwrap();
-        for effect in books.effects {
+    fn transact(&mut self, work: impl FnOnce(&mut Tx<'_>) -> Result<()>) {
+        let mut tx = Tx::new(Db::from(&self.connection), &self.config, self.now, self.start);
+        work(&mut tx).unwrap();
+        for effect in tx.effects {
             if let Effect::Wake(_, wake) = effect {
                 self.wake = wake;
             }
@@ -63,7 +63,7 @@ impl Day {
     fn edit(&mut self, file: &str) {
         let (name, checklist) = (self.routine.name.clone(), checklist::parse(file, None));
         file.clone_into(&mut self.file);
-        self.transact(|books| books.take_in(&name, &checklist));
+        self.transact(|tx| tx.take_in(&name, &checklist));
     }
 
     /// Lives until this many hours after the start. Each run takes 20 seconds.
@@ -73,7 +73,7 @@ impl Day {
             while self.perform_run() {}
             let Some(wake) = self.wake.filter(|wake| *wake < end) else { break };
             self.now = self.now.max(wake);
-            self.transact(|books| books.claim(&name));
+            self.transact(|tx| tx.claim(&name));
         }
         self.now = end;
         self
@@ -83,13 +83,13 @@ impl Day {
         let db = Db::from(&self.connection);
         let Some(run) = db.open_runs_in(RunState::Queued).unwrap().into_iter().next() else { return false };
         db.start_run(run.id, run.revision, false, self.now).unwrap();
-        let (checklist, mut history) = (checklist::parse(&self.file, None), History::default());
+        let (checklist, mut history) = (checklist::parse(&self.file, None), RunProgress::default());
         let time = self.now.strftime("%R").to_string();
         let ending = loop {
             match policy::next(&self.routine, &history) {
                 Next::Survey => {
-                    let books = Books::new(db, &self.config, Period::millis(7).after(self.now), self.start);
-                    history.agenda = Some(books.desk(&self.routine).agenda(&checklist, &run).unwrap());
+                    let tx = Tx::new(db, &self.config, Period::millis(7).after(self.now), self.start);
+                    history.agenda = Some(tx.ops(&self.routine).agenda(&checklist, &run).unwrap());
                 }
                 Next::Check(gate, _) => history.record_check(gate, Finding::new(self.gates, "so")),
                 Next::Pass => {
@@ -110,7 +110,7 @@ impl Day {
             }
         };
         self.now = Period::seconds(20).after(self.now);
-        self.transact(|books| books.settle(run.id, &ending.into()));
+        self.transact(|tx| tx.settle(run.id, &ending.into()));
         true
     }
 
@@ -229,7 +229,7 @@ fn an_edit_of_the_quiet_hours_applies_to_what_waits() {
     let mut day = Day::new("[notify]\nquiet_hours = '00:00-23:00'", "Look.");
     day.agent = |_| "Urgent.".to_owned();
     let offer = Offer { snapshot: snapshot("checklist = 'c.md'"), routine: routine("checklist = 'c.md'") };
-    day.until(1).transact(|books| books.add(vec![offer], false));
+    day.until(1).transact(|tx| tx.add(vec![offer], false));
     assert_eq!(day.messages(), ["04 01:00 r"]);
 }
 

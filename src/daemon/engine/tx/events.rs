@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Books, Effect, Page};
+use super::{Effect, Page, Tx};
 use crate::daemon::engine::command::{Change, Retry};
 use crate::model::event::{Event, EventState, Source, SourceId};
 use crate::model::fault::{Fault, FaultKind, Result};
@@ -19,7 +19,7 @@ use crate::rules::schedule::phases;
 use crate::rules::triage::{chain, pacing};
 use crate::system::store::{NewRun, SourceRow};
 
-impl Books<'_> {
+impl Tx<'_> {
     /// Queues a run if events wait and may start one. Returns when to look next.
     pub(super) fn plan_events(&mut self, page: &Page) -> Result<Option<Timestamp>> {
         let (record, routine, now) = (&page.record, &page.routine, self.at.now);
@@ -90,7 +90,7 @@ impl Books<'_> {
             event.key.take_if(|_| event.pull_request.is_some() && page.routine.subscription(&event.source).is_none());
             self.db.save_event(event)?;
         }
-        if standing.phase == Phase::Removed { Ok(()) } else { self.desk(&page.routine).report_unhandled(&events, None) }
+        if standing.phase == Phase::Removed { Ok(()) } else { self.ops(&page.routine).report_unhandled(&events, None) }
     }
 
     fn warn_of_flood(&self, routine: &Routine, row: SourceRow, waiting: u64) -> Result<()> {
@@ -102,7 +102,7 @@ impl Books<'_> {
             row.source,
             row.starts.len(),
         );
-        self.desk(routine).raise(Alert::new(Kind::Warning, &text))?;
+        self.ops(routine).raise(Alert::new(Kind::Warning, &text))?;
         self.db.save_source(&routine.name, &SourceRow { warned_at: Some(self.at.now), ..row })
     }
 

@@ -1,10 +1,10 @@
 //! Giving a fan-out's items their runs, a few at a time.
 
-use super::{Books, Page, run_state};
+use super::{Page, Tx, run_state};
 use crate::model::fault::Result;
 use crate::model::run::{Cause, RunState};
 
-impl Books<'_> {
+impl Tx<'_> {
     /// The parent waits meanwhile, and holds no slot. Nor does a child that waits for a person count toward `parallel`.
     pub(super) fn queue_children(&self, page: &Page) -> Result<()> {
         let open = self.db.open_runs_of(&page.record.name)?;

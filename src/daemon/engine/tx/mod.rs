@@ -20,7 +20,7 @@ use jiff::Timestamp;
 
 pub use self::accept::Scan;
 use super::command::{Change, Changed, Receipt};
-use crate::daemon::ops::Desk;
+use crate::daemon::ops::Ops;
 use crate::model::config::Config;
 use crate::model::fault::{FaultKind, Result};
 use crate::model::id::{Revision, RoutineName, RunId};
@@ -54,7 +54,7 @@ pub enum Effect {
     Turned(RoutineName, RoutineState, String),
 }
 
-pub struct Books<'a> {
+pub struct Tx<'a> {
     db: Db<'a>,
     config: &'a Config,
     at: Situation<'a>,
@@ -78,7 +78,7 @@ fn run_state(phase: Phase, run: &OpenRun, state: RunState) -> RunState {
     phases::run_state(phase, run.by_hand || outlasts, state)
 }
 
-impl<'a> Books<'a> {
+impl<'a> Tx<'a> {
     pub fn new(db: Db<'a>, config: &'a Config, now: Timestamp, up_since: Timestamp) -> Self {
         let at = Situation { now, up_since, zone: &config.timezone };
         Self {
@@ -154,18 +154,18 @@ impl<'a> Books<'a> {
             return Ok(());
         }
         if state == RoutineState::Paused {
-            self.desk(&page.routine)
+            self.ops(&page.routine)
                 .raise(Alert::new(Kind::Pause, &format!("{reason}\n\n`loopctl resume {name}` goes on.")))?;
         }
         self.effects.push(Effect::Turned(name.clone(), state, reason));
         Ok(())
     }
 
-    fn desk<'b>(&self, routine: &'b Routine) -> Desk<'b>
+    fn ops<'b>(&self, routine: &'b Routine) -> Ops<'b>
     where
         'a: 'b,
     {
-        Desk { db: self.db, config: self.config, routine, now: self.at.now, sends: true }
+        Ops { db: self.db, config: self.config, routine, now: self.at.now, sends: true }
     }
 
     fn record_fates(&mut self, page: &Page, fates: Vec<Fate>) -> Result<()> {
@@ -260,7 +260,7 @@ impl<'a> Books<'a> {
     /// With no `routine` to go by, there are no tasks to settle and nobody to tell.
     fn end(&mut self, routine: Option<&Routine>, run: &OpenRun, ending: &Ending) -> Result<()> {
         let (closed, row) = match routine {
-            Some(routine) => Desk { sends: run.cause != Cause::Foreground, ..self.desk(routine) }.close(run, ending)?,
+            Some(routine) => Ops { sends: run.cause != Cause::Foreground, ..self.ops(routine) }.close(run, ending)?,
             None => {
                 self.db.give_back_events(run.id)?;
                 self.db.end_run(run, ending, self.at.now).and_then(|closed| Ok((closed, self.db.run(closed.row)?)))?

@@ -1,6 +1,6 @@
 //! Taking in the ends of runs, including those whose owner died.
 
-use super::Books;
+use super::Tx;
 use crate::daemon::run::Conclusion;
 use crate::model::fault::Result;
 use crate::model::id::RunId;
@@ -11,7 +11,7 @@ use crate::rules::policy;
 use crate::rules::schedule::{phases, too_late};
 use crate::system::store::OpenRun;
 
-impl Books<'_> {
+impl Tx<'_> {
     pub fn settle(&mut self, id: RunId, conclusion: &Conclusion) -> Result<()> {
         let Some(run) = self.db.open_run(id)? else { return Ok(()) };
         match conclusion {
@@ -22,7 +22,7 @@ impl Books<'_> {
                 let Some(page) = self.page_of(&run.routine)? else {
                     return self.finish_run(&run, &Ending::abandoned(run.cause));
                 };
-                wait.record(self.desk(&page.routine), id, history)?;
+                wait.record(self.ops(&page.routine), id, history)?;
                 self.claim(&run.routine)
             }
         }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Books, Effect, Page};
+use super::{Effect, Page, Tx};
 use crate::model::fault::Result;
 use crate::model::id::RoutineName;
 use crate::model::period::Period;
@@ -15,7 +15,7 @@ use crate::system::store::NewRun;
 /// The end of a foreground run is not announced, so a task that waits for one looks again after this.
 const LOOK_AGAIN: Period = Period::seconds(10);
 
-impl Books<'_> {
+impl Tx<'_> {
     /// Queues a run if a task is due and no other run will see to it. Returns when to look next.
     pub(super) fn plan_tasks(&mut self, page: &Page, busy: Busy) -> Result<Option<Timestamp>> {
         let (record, routine, now) = (&page.record, &page.routine, self.at.now);
@@ -47,7 +47,7 @@ impl Books<'_> {
         self.receipt.runs.extend(open.map(|run| run.id));
         let Some(mut page) = self.page_of(name)?.filter(|_| self.receipt.runs.is_empty()) else { return Ok(()) };
         if page.record.standing.phase == Phase::Active && page.routine.checklist().is_some() {
-            self.desk(&page.routine).take_in(checklist, self.at.now)?;
+            self.ops(&page.routine).take_in(checklist, self.at.now)?;
         }
         self.replan(&mut page, Vec::new())
     }

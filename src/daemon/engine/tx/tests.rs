@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use proptest::prelude::*;
 use rusqlite::Connection;
 
-use super::{Books, Effect, Ticket};
+use super::{Effect, Ticket, Tx};
 use crate::daemon::engine::command::Offer;
 use crate::daemon::engine::wakes::Wakes;
 use crate::daemon::run::Conclusion;
@@ -89,7 +89,7 @@ impl Oracle {
     }
 }
 
-/// Plays the engine's loop with one slot, around the same `Books`.
+/// Plays the engine's loop with one slot, around the same `Tx`.
 struct World {
     connection: Connection,
     config: Config,
@@ -104,12 +104,12 @@ struct World {
 }
 
 impl World {
-    fn transact(&mut self, commit: bool, work: impl FnOnce(&mut Books<'_>) -> Result<()>) {
+    fn transact(&mut self, commit: bool, work: impl FnOnce(&mut Tx<'_>) -> Result<()>) {
         let transaction = self.connection.transaction().unwrap();
-        let mut books = Books::new(Db::from(&*transaction), &self.config, self.now, self.up_since);
-        books.recover(|id| self.running.is_some_and(|(own, _)| own == id), |_| true).unwrap();
-        let refused = work(&mut books).is_err();
-        let effects = books.effects;
+        let mut tx = Tx::new(Db::from(&*transaction), &self.config, self.now, self.up_since);
+        tx.recover(|id| self.running.is_some_and(|(own, _)| own == id), |_| true).unwrap();
+        let refused = work(&mut tx).is_err();
+        let effects = tx.effects;
         if refused || !commit {
             return;
         }
@@ -127,13 +127,13 @@ impl World {
     fn round(&mut self, commit: bool) {
         let ended = self.running.filter(|(_, end)| *end <= self.now).map(|(id, _)| id);
         let due: Vec<_> = self.wakes.due(self.now).cloned().collect();
-        self.transact(commit, |books| {
+        self.transact(commit, |tx| {
             if let Some(id) = ended {
                 let endings =
                     [Ending::new(Outcome::Ok, ""), Ending::new(Outcome::Failed, ""), Ending::skipped(Skip::Gate, "")];
-                books.settle(id, &Conclusion::from(endings[id.0 as usize / 3 % 3].clone())).unwrap();
+                tx.settle(id, &Conclusion::from(endings[id.0 as usize / 3 % 3].clone())).unwrap();
             }
-            due.iter().for_each(|name| books.claim(name).unwrap());
+            due.iter().for_each(|name| tx.claim(name).unwrap());
             Ok(())
         });
         self.running = self.running.filter(|_| ended.is_none() || !commit);
@@ -167,7 +167,7 @@ impl World {
                 (self.up_since, self.wakes, self.queue, self.running) =
                     (self.now, Wakes::default(), BTreeMap::new(), None);
                 (0..NAMES.len()).for_each(|index| self.wakes.set(name(index), Some(Timestamp::UNIX_EPOCH)));
-                self.transact(true, |books| books.review_queue());
+                self.transact(true, |tx| tx.review_queue());
             }
             Event::Suspend(minutes) => self.now = Period::minutes(minutes).after(self.now),
             Event::ClockBack(minutes) => self.now = Period::minutes(minutes).before(self.now),
@@ -180,11 +180,11 @@ impl World {
             Event::Edit { routine: index, trigger, option } => self.edit(index, TRIGGERS[trigger], OPTIONS[option]),
             Event::Remove(index) => {
                 self.oracles[index].switch(None, self.now, &self.config.timezone);
-                self.transact(true, |books| books.remove(&name(index)));
+                self.transact(true, |tx| tx.remove(&name(index)));
             }
-            Event::Pause(index) => self.transact(true, |books| books.pause(&name(index))),
-            Event::Brake => self.transact(true, |books| books.brake()),
-            Event::ResumeAll => self.transact(true, |books| books.resume_all()),
+            Event::Pause(index) => self.transact(true, |tx| tx.pause(&name(index))),
+            Event::Brake => self.transact(true, |tx| tx.brake()),
+            Event::ResumeAll => self.transact(true, |tx| tx.resume_all()),
         }
         self.latest = self.latest.max(self.now);
         self.round(true);
@@ -200,7 +200,7 @@ impl World {
             Some((current, _)) if *current == trigger => {}
             _ => oracle.switch(Some(trigger), self.now, &self.config.timezone),
         }
-        self.transact(true, |books| books.add(vec![offer], false));
+        self.transact(true, |tx| tx.add(vec![offer], false));
     }
 }
 

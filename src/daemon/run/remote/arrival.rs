@@ -16,7 +16,7 @@ use crate::model::pool::{Pool, PoolName, Posting, WorkerName};
 use crate::model::routine::{Routine, Snapshot};
 use crate::model::schedule_state::Phase;
 use crate::model::step::{Site, Stop};
-use crate::rules::policy::History;
+use crate::rules::policy::RunProgress;
 use crate::rules::routine;
 use crate::system::os::lock::Lock;
 use crate::system::store::Db;
@@ -30,7 +30,7 @@ const SLOWEST_LOOK: Duration = Duration::from_secs(1);
 /// Returns the job with the worker's paths in it.
 pub async fn arrive(
     job: &Job,
-    history: &History,
+    history: &RunProgress,
     transcript: Transcript,
     locks: Vec<Lock>,
     stop: StopSignal,
@@ -56,7 +56,7 @@ pub async fn arrive(
 }
 
 impl Away {
-    async fn settle_in(&mut self, history: &History) -> Result<Job, Leave> {
+    async fn settle_in(&mut self, history: &RunProgress) -> Result<Job, Leave> {
         let job = self.job.clone();
         let pool = job.routine.pool.clone().ok_or_else(|| Fault::failed("its routine has no pool"))?;
         let (name, has_begun) = (pool.name.clone(), history.started > 0);
@@ -66,7 +66,7 @@ impl Away {
             let posting =
                 db.posting(job.id)?.filter(|_| has_begun || run.as_ref().is_some_and(|it| it.keeps_revision()));
             db.station(job.id, &name, posting.as_ref())?;
-            let left = db.errand(job.id)?.map(|errand| (errand, run.is_some_and(|run| run.is_away)));
+            let left = db.remote_step(job.id)?.map(|remote_step| (remote_step, run.is_some_and(|run| run.is_away)));
             Ok((posting, left, earlier_stop(job, db)?, db.snapshot(&job.routine.name, job.revision)?))
         };
         let (known, snapshot);

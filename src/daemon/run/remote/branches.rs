@@ -57,7 +57,7 @@ async fn ask<S: Step>(places: &Places, tree: &Worktree, run: RunId, step: S) -> 
     let away = tree.away.as_ref().ok_or_else(|| Fault::failed("its folder is on no worker"))?;
     let line = Line::new(Link::of(&load::config(places)?)?, &away.posting, Visitor::new(places, run));
     let site = Site { env_file: away.env_file.clone(), ..Site::bare(tree.routine.clone(), run) };
-    let mut call = line.call(line.visitor.errand(), Some(Request::new(step.into(), site)));
+    let mut call = line.call(line.visitor.remote_step(), Some(Request::new(step.into(), site)));
     let (worker, mut heard_at) = (&away.posting.worker, Instant::now());
     let silent = format!("the work of run {} is on the worker {worker}, which does not answer", tree.run);
     let fault = loop {

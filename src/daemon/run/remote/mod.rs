@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 pub use self::arrival::arrive;
 pub use self::branches::{fetch_back, peek};
-use self::remote_step::{Errand, Stage};
+use self::remote_step::{RemoteStep, Stage};
 use super::driver::Leave;
 use super::place::{Charge, read};
 use super::{Job, Wait};
@@ -21,7 +21,7 @@ use crate::model::fault::Fault;
 use crate::model::pool::Posting;
 use crate::model::run::RunState;
 use crate::model::step::{Role, Site, Stop};
-use crate::rules::policy::History;
+use crate::rules::policy::RunProgress;
 use crate::system::os::lock::Lock;
 use crate::work::exec::steps::{AnyStep, Step};
 use crate::work::exec::transcript::Transcript;
@@ -47,7 +47,7 @@ pub struct Away {
     /// A stop that was ordered before this daemon started.
     earlier_stop: Option<Stop>,
     /// What the last daemon left, with whether it is still to be settled.
-    left: Option<(Errand, bool)>,
+    left: Option<(RemoteStep, bool)>,
     /// The end of that, if it was no pass. The policy is about to ask for the same step.
     caught: Option<(Charge, Result<Value, Leave>)>,
     /// Why no further step is tried.
@@ -97,32 +97,32 @@ impl Away {
         let (line, takes_turns) = (self.line()?, self.job.routine.takes_turns());
         let stance = self.stance.clone();
         let mut request = Request { stance, takes_turns, needs_seat: true, ..Request::new(step, self.site.clone()) };
-        let (id, mut errand) = (line.visitor.errand(), None);
-        while let Some(charge) = charge.clone().filter(|_| errand.is_none()) {
+        let (id, mut remote_step) = (line.visitor.remote_step(), None);
+        while let Some(charge) = charge.clone().filter(|_| remote_step.is_none()) {
             self.told_to_stop().map_or(Ok(()), Err)?;
             let id = id.clone();
-            match self.job.record(move |job, db| Errand::open(job, db, &id, &charge)).await {
-                Some((opened, allowance)) => (errand, request.allowance) = (Some(opened), allowance),
+            match self.job.record(move |job, db| RemoteStep::open(job, db, &id, &charge)).await {
+                Some((opened, allowance)) => (remote_step, request.allowance) = (Some(opened), allowance),
                 None => {
                     self.tell_delay(Some("it waits for the budget that other passes hold".to_owned())).await;
                     tokio::time::sleep(POLL).await;
                 }
             }
         }
-        let is_wanted = errand.is_some() || self.told_to_stop().is_none();
-        self.see_through(line.call(id, Some(request)), errand, is_wanted).await
+        let is_wanted = remote_step.is_some() || self.told_to_stop().is_none();
+        self.see_through(line.call(id, Some(request)), remote_step, is_wanted).await
     }
 
     /// Follows the step that the last daemon left, and returns its report if it was the pass that is open.
-    pub async fn catch_up(&mut self, history: &History) -> Result<Option<Result<Value, Leave>>, Leave> {
-        let Some((errand, is_open)) = self.left.take() else { return Ok(None) };
-        let charge = errand.charge.clone();
+    pub async fn catch_up(&mut self, history: &RunProgress) -> Result<Option<Result<Value, Leave>>, Leave> {
+        let Some((remote_step, is_open)) = self.left.take() else { return Ok(None) };
+        let charge = remote_step.charge.clone();
         let is_pass = matches!(charge.role, Role::Work | Role::Reduce) && charge.pass == history.started + 1;
         if !(is_open || is_pass && history.is_in_pass) {
             return Ok(None);
         }
         self.note(&format!("following the step that is on {}", self.worker()));
-        match self.see_through(self.line()?.call(errand.id.clone(), None), Some(errand), true).await {
+        match self.see_through(self.line()?.call(remote_step.id.clone(), None), Some(remote_step), true).await {
             report if is_pass => Ok(Some(report)),
             Err(Leave::Waits(wait)) => Err(Leave::Waits(wait)),
             report => {
@@ -133,7 +133,12 @@ impl Away {
     }
 
     /// A step that `yields` is cancelled by a stop. The others clear up after one, and get a little time for it.
-    async fn see_through(&mut self, mut call: Call, errand: Option<Errand>, yields: bool) -> Result<Value, Leave> {
+    async fn see_through(
+        &mut self,
+        mut call: Call,
+        remote_step: Option<RemoteStep>,
+        yields: bool,
+    ) -> Result<Value, Leave> {
         let (mut heard_at, mut last) = (Instant::now(), Pulse::default());
         let mut give_up = self.is_doubted.then(|| heard_at + LAST_WORD);
         let outcome = loop {
@@ -141,7 +146,7 @@ impl Away {
             let news = tokio::select! {
                 news = call.next() => news,
                 stop = told, if give_up.is_none() => {
-                    if stop == Stop::Shutdown && errand.is_some() {
+                    if stop == Stop::Shutdown && remote_step.is_some() {
                         return Err(self.detach(call).await);
                     }
                     yields.then(|| call.cancel());
@@ -159,8 +164,8 @@ impl Away {
                 News::Unreachable(fault) => Some(fault.to_string()),
                 News::AtWork(pulse) if pulse.beat != last.beat => {
                     let is_news = pulse.latest_calls != last.latest_calls || pulse.status != last.status;
-                    if let Some(errand) = errand.as_ref().filter(|_| is_news) {
-                        errand
+                    if let Some(remote_step) = remote_step.as_ref().filter(|_| is_news) {
+                        remote_step
                             .account(&self.job, Stage::AtWork(pulse.status.clone()), pulse.latest_calls.clone())
                             .await;
                     }
@@ -174,7 +179,7 @@ impl Away {
             self.tell_delay(delay).await;
         };
         self.tell_delay(None).await;
-        self.take_in(outcome.map(|reply| *reply), errand).await
+        self.take_in(outcome.map(|reply| *reply), remote_step).await
     }
 
     /// Leaves the step at work, for the next daemon to follow.
@@ -185,14 +190,14 @@ impl Away {
         Leave::Waits(Wait::Restart)
     }
 
-    async fn take_in(&mut self, outcome: Result<Reply, Miss>, errand: Option<Errand>) -> Result<Value, Leave> {
+    async fn take_in(&mut self, outcome: Result<Reply, Miss>, remote_step: Option<RemoteStep>) -> Result<Value, Leave> {
         let (stage, calls) = match &outcome {
             Ok(reply) => (Stage::Over, reply.calls.clone()),
             Err(Miss::NeverStarted) => (Stage::Over, Vec::new()),
             Err(Miss::Lost(_)) => (Stage::Lost, Vec::new()),
         };
-        if let Some(errand) = &errand {
-            errand.account(&self.job, stage, calls).await;
+        if let Some(remote_step) = &remote_step {
+            remote_step.account(&self.job, stage, calls).await;
         }
         let (worker, stop) = (self.worker(), self.told_to_stop());
         self.is_doubted = matches!(outcome, Err(Miss::Lost(_)));
@@ -217,7 +222,7 @@ impl Away {
                 fault
             }
             Err(Miss::Lost(why)) => {
-                let booked = errand.filter(Errand::has_allowance).map(|_| ", and is booked at its allowance");
+                let booked = remote_step.filter(RemoteStep::has_allowance).map(|_| ", and is booked at its allowance");
                 let fault = Fault::failed(format!("a step on {worker} was lost{}: {why}", booked.unwrap_or_default()));
                 // Whoever has stopped the run has waited long enough.
                 self.gone = self.gone.take().or(stop.map(|_| fault.clone()));

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::daemon::pool::ErrandId;
+use crate::daemon::pool::RemoteStepId;
 use crate::daemon::run::Job;
 use crate::daemon::run::place::Charge;
 use crate::model::fault::Result;
@@ -19,8 +19,8 @@ use crate::system::store::Db;
 const UNREPORTED: &str = "unreported";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Errand {
-    pub id: ErrandId,
+pub struct RemoteStep {
+    pub id: RemoteStepId,
     pub charge: Charge,
     /// Its calls are booked in this moment's windows, as those hold its allowance.
     at: Timestamp,
@@ -36,18 +36,18 @@ pub enum Stage {
     Lost,
 }
 
-impl Errand {
+impl RemoteStep {
     /// With the gauges for its worker. `None` while other steps hold too much of the budget.
-    pub fn open(job: &Job, db: Db<'_>, id: &ErrandId, charge: &Charge) -> Result<Option<(Self, Vec<Gauge>)>> {
+    pub fn open(job: &Job, db: Db<'_>, id: &RemoteStepId, charge: &Charge) -> Result<Option<(Self, Vec<Gauge>)>> {
         let gauges = if charge.may_spend { job.gauges(db)? } else { Vec::new() };
         let Some(allowance) = allow(&gauges, sharers(job, db)?) else { return Ok(None) };
         let (tokens, usd) = db.booked_to(job.id)?;
         let ceilings = [(Unit::Tokens, tokens.0), (Unit::Usd, usd.0)]
             .map(|(unit, booked)| most(&allowance, unit).map(|most| most.saturating_add(booked)));
-        let errand = Self { id: id.clone(), charge: charge.clone(), at: clock::now(), ceilings };
-        db.send_away(job.id, &errand)?;
-        errand.book(job, db, &Stage::AtWork(None), &[])?;
-        Ok(Some((errand, allowance)))
+        let remote_step = Self { id: id.clone(), charge: charge.clone(), at: clock::now(), ceilings };
+        db.send_away(job.id, &remote_step)?;
+        remote_step.book(job, db, &Stage::AtWork(None), &[])?;
+        Ok(Some((remote_step, allowance)))
     }
 
     pub fn has_allowance(&self) -> bool {
@@ -55,8 +55,8 @@ impl Errand {
     }
 
     pub async fn account(&self, job: &Job, stage: Stage, calls: Vec<Call>) {
-        let errand = self.clone();
-        job.record(move |job, db| errand.book(job, db, &stage, &calls)).await;
+        let remote_step = self.clone();
+        job.record(move |job, db| remote_step.book(job, db, &stage, &calls)).await;
     }
 
     /// Books the calls, which may have been booked before, and keeps or settles the rest of the allowance.

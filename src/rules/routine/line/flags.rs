@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::pieces::{Kind, Piece, cut};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::text::{nearest, quoted};
 
 const WITH_VALUE: [&str; 10] = [
@@ -34,7 +34,7 @@ impl Flags {
 }
 
 /// The flags, and the rest of the line.
-pub fn split(args: &[String]) -> Result<(Flags, Vec<Piece>), Flaw> {
+pub fn split(args: &[String]) -> Result<(Flags, Vec<Piece>), Diagnostic> {
     let (mut flags, mut rest) = (Flags::default(), Vec::new());
     let mut pieces = pieces(args).into_iter();
     while let Some(piece) = pieces.next() {
@@ -48,7 +48,7 @@ pub fn split(args: &[String]) -> Result<(Flags, Vec<Piece>), Flaw> {
         let is_value = |value: &Piece| value.kind != Kind::Word || !value.text.starts_with("--");
         let value = match SWITCHES.contains(&flag) {
             true if piece.text.ends_with('=') => {
-                return Err(Flaw::new(format!("{flag} takes no value"), "write it alone"));
+                return Err(Diagnostic::new(format!("{flag} takes no value"), "write it alone"));
             }
             true => String::new(),
             false => pieces
@@ -57,26 +57,26 @@ pub fn split(args: &[String]) -> Result<(Flags, Vec<Piece>), Flaw> {
                 .map(|value| value.inside().to_owned())
                 .filter(|value| !value.trim().is_empty())
                 .ok_or_else(|| {
-                    Flaw::new(
+                    Diagnostic::new(
                         format!("{flag} has no value"),
                         format!("write {flag} VALUE, with quotes around several words"),
                     )
                 })?,
         };
         if flags.0.insert(flag, value).is_some() && !SWITCHES.contains(&flag) {
-            return Err(Flaw::new(format!("{flag} is given twice"), "keep one"));
+            return Err(Diagnostic::new(format!("{flag} is given twice"), "keep one"));
         }
     }
     Ok((flags, rest))
 }
 
-fn known(flag: &str) -> Result<&'static str, Flaw> {
+fn known(flag: &str) -> Result<&'static str, Diagnostic> {
     let all = || WITH_VALUE.into_iter().chain(SWITCHES);
     all().find(|known| *known == flag).ok_or_else(|| {
         let guess = nearest(&flag[2..], all().map(|known| &known[2..]))
             .map(|near| format!("did you mean --{near}? "))
             .unwrap_or_default();
-        Flaw::new(
+        Diagnostic::new(
             format!("unknown flag {}", quoted(flag)),
             format!("{guess}If it is part of the prompt, put the prompt in quotes"),
         )

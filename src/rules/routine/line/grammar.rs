@@ -2,7 +2,7 @@
 
 use super::pieces::{Kind, Piece, join};
 use crate::model::check::Check;
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::period::Period;
 use crate::model::task::{Cadence, Timing};
 use crate::model::text::{listed, quoted};
@@ -21,7 +21,7 @@ pub struct Sentence {
     pub goal: Option<(Check, String)>,
 }
 
-pub fn read(mut words: Vec<Piece>) -> Result<Sentence, Flaw> {
+pub fn read(mut words: Vec<Piece>) -> Result<Sentence, Diagnostic> {
     let mut found = Found(None);
     found.leading(&mut words)?;
     found.trailing(&mut words)?;
@@ -49,11 +49,11 @@ pub fn read(mut words: Vec<Piece>) -> Result<Sentence, Flaw> {
     Ok(Sentence { timing: found.0.map(|(timing, _)| timing), prompt, goal: goal.as_deref().map(goal_of).transpose()? })
 }
 
-fn goal_of(words: &[Piece]) -> Result<(Check, String), Flaw> {
+fn goal_of(words: &[Piece]) -> Result<(Check, String), Diagnostic> {
     let text = join(words);
     let check = match words {
         _ if text.trim_matches('`').trim().is_empty() => {
-            return Err(Flaw::new(
+            return Err(Diagnostic::new(
                 "`until` has no goal after it",
                 "write the goal in words, or a command in backticks",
             ));
@@ -79,14 +79,14 @@ fn trim_end(words: &mut Vec<Piece>) {
     words.pop_if(|last| last.text.is_empty());
 }
 
-fn two_readings(one: &str, other: &str) -> Flaw {
-    Flaw::new(
+fn two_readings(one: &str, other: &str) -> Diagnostic {
+    Diagnostic::new(
         format!("this line reads two ways: {one}, or {other}"),
         "put the cadence first, as in `every 10m`, and the prompt in quotes after it",
     )
 }
 
-fn cadence_or_prompt(words: &str, timing: &Timing) -> Flaw {
+fn cadence_or_prompt(words: &str, timing: &Timing) -> Diagnostic {
     two_readings(
         &format!("{} is the cadence ({timing})", quoted(words)),
         "it is part of the prompt, and the agent paces itself",
@@ -107,7 +107,7 @@ fn exactly(words: &[Piece]) -> Option<Timing> {
 struct Found(Option<(Timing, String)>);
 
 impl Found {
-    fn leading(&mut self, words: &mut Vec<Piece>) -> Result<(), Flaw> {
+    fn leading(&mut self, words: &mut Vec<Piece>) -> Result<(), Diagnostic> {
         let first = words.first().and_then(Piece::plain).unwrap_or_default();
         // Punctuation ends a cadence: in "every day: 9am standup notes" the time is the prompt's.
         let reach = words
@@ -141,7 +141,7 @@ impl Found {
         Ok(())
     }
 
-    fn trailing(&mut self, words: &mut Vec<Piece>) -> Result<(), Flaw> {
+    fn trailing(&mut self, words: &mut Vec<Piece>) -> Result<(), Diagnostic> {
         let opens = |piece: &Piece| {
             piece
                 .plain()
@@ -183,8 +183,8 @@ fn goes_on(timing: &Timing, rest: &[Piece]) -> bool {
     }
 }
 
-fn unreadable(words: &str) -> Flaw {
-    Flaw::new(
+fn unreadable(words: &str) -> Diagnostic {
+    Diagnostic::new(
         format!("{} looks like a cadence, and cannot be read as one", quoted(words)),
         "write one such as `every 10m` (1 s at least) or `every day at 9am` (in loopd's zone), with --expires for an end; \
          if it is part of the prompt, put the prompt in quotes",
@@ -192,7 +192,7 @@ fn unreadable(words: &str) -> Flaw {
 }
 
 /// "check the deploy every 5m and tell me"
-fn refuse_buried_cadence(words: &[Piece]) -> Result<(), Flaw> {
+fn refuse_buried_cadence(words: &[Piece]) -> Result<(), Diagnostic> {
     for start in (0..words.len()).filter(|at| words[*at].plain().as_deref() == Some("every")) {
         if !cadence::is_mentioned(&join(&words[start..words.len().min(start + LONGEST)])) {
             continue;

@@ -15,7 +15,7 @@ use self::grammar::Sentence;
 use self::pieces::Piece;
 use super::encoding::too_large;
 use crate::model::check::Check;
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::id::RoutineName;
 use crate::model::limit::{Unit, Window};
 use crate::model::period::Moment;
@@ -33,7 +33,7 @@ pub struct Line {
     is_ralph: bool,
 }
 
-pub fn parse(args: &[String]) -> Result<Line, Flaw> {
+pub fn parse(args: &[String]) -> Result<Line, Diagnostic> {
     if args.iter().map(String::len).sum::<usize>() > MAX_FILE_BYTES {
         return Err(too_large());
     }
@@ -64,7 +64,7 @@ impl Line {
     }
 
     /// `--name`, else the first words of what it is about.
-    pub fn name(&self) -> Result<RoutineName, Flaw> {
+    pub fn name(&self) -> Result<RoutineName, Diagnostic> {
         let Sentence { prompt, goal, .. } = &self.sentence;
         let about = prompt
             .as_deref()
@@ -82,11 +82,11 @@ impl Line {
     }
 
     /// The routine file that says the same. `fallback` is one of [`FALLBACKS`].
-    pub fn toml(&self, name: &RoutineName, dir: &Path, fallback: Option<(&str, &str)>) -> Result<String, Flaw> {
+    pub fn toml(&self, name: &RoutineName, dir: &Path, fallback: Option<(&str, &str)>) -> Result<String, Diagnostic> {
         let (flags, timing) = (&self.flags, self.sentence.timing.as_ref());
         let prompt = self.prompt();
         let work = prompt.as_deref().map(|prompt| ("prompt", prompt)).or(fallback).ok_or_else(|| {
-            Flaw::new(
+            Diagnostic::new(
                 "the line has no prompt, and the folder has no .claude/loop.md or HEARTBEAT.md",
                 "say what the agent should do",
             )
@@ -133,7 +133,7 @@ impl Line {
     }
 
     /// Every goal that the line gives must hold.
-    fn goal(&self) -> Result<Option<Value>, Flaw> {
+    fn goal(&self) -> Result<Option<Value>, Diagnostic> {
         let mut goals: Vec<_> = self.sentence.goal.iter().map(|(check, _)| check.clone()).collect();
         goals.extend(
             self.flags.get("--until-shell").map(|shell| Check::Shell { shell: shell.to_owned(), timeout: None }),
@@ -142,15 +142,17 @@ impl Line {
             self.flags.get("--completion-promise").map(|promise| Check::Promise { promise: promise.to_owned() }),
         );
         let goal = if goals.len() > 1 { Some(Check::All { all: goals }) } else { goals.pop() };
-        goal.map(Value::try_from).transpose().map_err(|error| Flaw::new(error.to_string(), "word the goal another way"))
+        goal.map(Value::try_from)
+            .transpose()
+            .map_err(|error| Diagnostic::new(error.to_string(), "word the goal another way"))
     }
 
     /// As in the Ralph plugin, 0 is no limit.
-    fn iterations(&self) -> Result<Option<Value>, Flaw> {
+    fn iterations(&self) -> Result<Option<Value>, Diagnostic> {
         let read = |text: &str| match text.parse::<u32>() {
             Ok(0) => Ok(Value::from("unlimited")),
             Ok(count) => Ok(Value::from(count)),
-            Err(_) => Err(Flaw::new(
+            Err(_) => Err(Diagnostic::new(
                 format!("--max-iterations cannot be {}", quoted(text)),
                 "give a whole number, or 0 for no limit",
             )),

@@ -3,11 +3,11 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::{FALLBACKS, parse};
-use crate::model::fault::Flaw;
+use crate::model::fault::Diagnostic;
 use crate::model::routine::{Routine, Work};
 use crate::rules::routine::tests::{routine, seeded};
 
-fn routine_of(args: &[&str]) -> Result<Routine, Flaw> {
+fn routine_of(args: &[&str]) -> Result<Routine, Diagnostic> {
     let line = parse(&args.iter().map(|arg| (*arg).to_owned()).collect::<Vec<_>>())?;
     Ok(routine(&line.toml(&line.name()?, Path::new("/here"), Some(FALLBACKS[1]))?))
 }
@@ -16,7 +16,7 @@ fn routine_of(args: &[&str]) -> Result<Routine, Flaw> {
 fn reading(args: &[&str]) -> String {
     let routine = match routine_of(args) {
         Ok(routine) => routine,
-        Err(flaw) => return flaw.to_string(),
+        Err(diagnostic) => return diagnostic.to_string(),
     };
     let prompt = if let Work::Prompt(prompt) = &routine.work { prompt } else { "(file)" };
     let goal = routine

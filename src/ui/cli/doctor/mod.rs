@@ -163,7 +163,7 @@ async fn temporal(config: &Config, status: Option<&Status>) -> Option<Finding> {
     #[cfg(feature = "temporal")]
     let probe = async { crate::daemon::pool::Link::of(config)?.probe().await }.await;
     #[cfg(not(feature = "temporal"))]
-    let probe: Result<()> = Err(crate::model::fault::Flaw::without_temporal("[temporal]").into());
+    let probe: Result<()> = Err(crate::model::fault::Diagnostic::without_temporal("[temporal]").into());
     let finding = |level, detail| Finding::new("loopd", "temporal", level, detail);
     if let Err(fault) = probe {
         return Some(finding(Level::Problem, fault.to_string()));

@@ -10,7 +10,7 @@ use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
 use crate::model::tokens::Call;
 use crate::model::tool::is_same_server;
-use crate::model::trouble::TroubleKind;
+use crate::model::trouble::ProviderErrorKind;
 use crate::work::agent::allow::Denial;
 use crate::work::agent::calls::Calls;
 use crate::work::agent::logs::{Logs, entries};
@@ -209,11 +209,11 @@ impl State {
         let said =
             finale.result.or(finale.errors.map(|errors| errors.join("; "))).or(finale.subtype).unwrap_or_default();
         let kind = match (self.error_class.as_deref(), finale.api_error_status) {
-            _ if finale.terminal_reason.as_deref() == Some("prompt_too_long") => Some(TroubleKind::Overflow),
-            (Some("rate_limit"), _) | (_, Some(429)) => Some(TroubleKind::Limit(self.plan_resets)),
-            (Some("authentication_failed"), _) => Some(TroubleKind::Auth),
-            (Some("billing_error"), _) => Some(TroubleKind::Billing),
-            (_, status) => status.and_then(TroubleKind::of_status),
+            _ if finale.terminal_reason.as_deref() == Some("prompt_too_long") => Some(ProviderErrorKind::Overflow),
+            (Some("rate_limit"), _) | (_, Some(429)) => Some(ProviderErrorKind::Limit(self.plan_resets)),
+            (Some("authentication_failed"), _) => Some(ProviderErrorKind::Auth),
+            (Some("billing_error"), _) => Some(ProviderErrorKind::Billing),
+            (_, status) => status.and_then(ProviderErrorKind::of_status),
         };
         self.summary.trouble = errors::as_worded(kind, &said);
         (self.summary.reply, self.summary.error) = (None, Some(format!("Claude Code reported an error: {said}")));

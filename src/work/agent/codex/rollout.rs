@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::model::agent::SessionId;
 use crate::model::tokens::{Call, Usage};
-use crate::model::trouble::TroubleKind;
+use crate::model::trouble::ProviderErrorKind;
 use crate::work::agent::allow::Denial;
 use crate::work::agent::calls::Calls;
 use crate::work::agent::logs::{Logs, entries};
@@ -24,7 +24,7 @@ pub struct Rollouts {
     logs: Logs,
     last_tool_call: String,
     plan_resets: Option<Timestamp>,
-    pub trouble: Option<TroubleKind>,
+    pub trouble: Option<ProviderErrorKind>,
 }
 
 impl Rollouts {
@@ -79,14 +79,14 @@ impl Rollouts {
     }
 
     /// A word, or an object that holds the status.
-    fn classify(&self, error: &Value) -> Option<TroubleKind> {
+    fn classify(&self, error: &Value) -> Option<ProviderErrorKind> {
         match error.as_str() {
-            Some("usage_limit_exceeded") => Some(TroubleKind::Limit(self.plan_resets)),
-            Some("server_overloaded" | "internal_server_error") => Some(TroubleKind::Overload),
-            Some("context_window_exceeded") => Some(TroubleKind::Overflow),
-            Some("unauthorized") => Some(TroubleKind::Auth),
+            Some("usage_limit_exceeded") => Some(ProviderErrorKind::Limit(self.plan_resets)),
+            Some("server_overloaded" | "internal_server_error") => Some(ProviderErrorKind::Overload),
+            Some("context_window_exceeded") => Some(ProviderErrorKind::Overflow),
+            Some("unauthorized") => Some(ProviderErrorKind::Auth),
             Some(code) => errors::by_codes(&[code]),
-            None => TroubleKind::of_status(
+            None => ProviderErrorKind::of_status(
                 error.as_object()?.values().next()?["http_status_code"].as_u64()?.try_into().ok()?,
             ),
         }

@@ -10,7 +10,7 @@ use crate::model::agent::SessionId;
 use crate::model::excerpt::Excerpt;
 use crate::model::lines::Lines;
 use crate::model::tokens::Usage;
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 use crate::work::agent::allow::Denial;
 use crate::work::agent::calls::Calls;
 use crate::work::agent::{Decoder, Event, Summary, count, describe_call, read_lines, text};
@@ -76,11 +76,11 @@ impl Decoder for Stream {
         let mut summary = std::mem::take(&mut self.state.summary);
         if let Some(said) = summary.error.take() {
             // Its events hold no status. Its exit code is that status, modulo 256.
-            let kind = exit_code.and_then(|code| TroubleKind::of_status(u16::try_from(code).ok()? + 256));
+            let kind = exit_code.and_then(|code| ProviderErrorKind::of_status(u16::try_from(code).ok()? + 256));
             summary.trouble = errors::as_worded(kind, &said);
             (summary.reply, summary.error) = (None, Some(format!("Gemini CLI reported an error: {said}")));
         } else if !self.state.has_ended {
-            let no_login = Trouble::new(TroubleKind::Auth, "Gemini CLI has no key, and is not logged in");
+            let no_login = ProviderError::new(ProviderErrorKind::Auth, "Gemini CLI has no key, and is not logged in");
             summary.trouble = Some(no_login).filter(|_| exit_code == Some(NO_LOGIN));
             summary.error = Some("Gemini CLI ended without a result".to_owned());
         }

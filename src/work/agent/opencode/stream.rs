@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
 use crate::model::tokens::{Call, Usage};
-use crate::model::trouble::{Trouble, TroubleKind};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 use crate::system::os::clock;
 use crate::work::agent::allow::Denial;
 use crate::work::agent::{Decoder, Event, Summary, count, describe_call, read_lines, text};
@@ -98,8 +98,8 @@ impl State {
         let (name, data) = (text(&error["name"]), &error["data"]);
         let said = data["message"].as_str().unwrap_or(name);
         self.summary.trouble = match name {
-            "ContextOverflowError" => Some(Trouble::new(TroubleKind::Overflow, said)),
-            "ProviderAuthError" => Some(Trouble::new(TroubleKind::Auth, said)),
+            "ContextOverflowError" => Some(ProviderError::new(ProviderErrorKind::Overflow, said)),
+            "ProviderAuthError" => Some(ProviderError::new(ProviderErrorKind::Auth, said)),
             _ => {
                 let header = |(name, value): (&String, &Value)| Some((name.parse().ok()?, text(value).parse().ok()?));
                 let headers: HeaderMap =
