@@ -36,9 +36,9 @@ impl Request {
 
 impl Ops<'_> {
     /// Makes the run wait, and tells its owner once.
-    pub fn ask(self, run: RunId, history: &RunProgress, request: &Request) -> Result<()> {
+    pub fn ask(self, run: RunId, progress: &RunProgress, request: &Request) -> Result<()> {
         let Request { awaited, text } = request;
-        self.db.save_history(run, history)?;
+        self.db.save_progress(run, progress)?;
         self.db.await_person(run, *awaited, &request.describe(run))?;
         let has_diff = *awaited == Awaited::Approval && self.db.worktree(run)?.is_some();
         let look = if has_diff { format!("`loopctl diff {run}` shows it; ") } else { String::new() };
@@ -64,7 +64,7 @@ impl Ops<'_> {
             Some(each) if run.parent.is_none() => each.reduce.as_ref().map(|_| Loop::default()),
             _ => self.routine.looping.clone(),
         };
-        let Some((looping, mut history)) = looping.zip(self.db.history(id)?).filter(|_| run.state == RunState::Ended)
+        let Some((looping, mut progress)) = looping.zip(self.db.progress(id)?).filter(|_| run.state == RunState::Ended)
         else {
             let message = format!("run {id} is {}, and not a loop that a limit stopped", run.label());
             let fix =
@@ -99,8 +99,8 @@ impl Ops<'_> {
             let fix = if is_own { &more } else { "raise that limit, or wait for its next window" };
             return Err(Fault::new(FaultKind::Refused, format!("run {id} has no budget left: {gauge}")).fix(fix));
         }
-        self.db.tell(id, history.started, history.extend(&looping, extension), self.now)?;
-        self.db.save_history(id, &history)?;
+        self.db.tell(id, progress.passes.started, progress.extend(&looping, extension), self.now)?;
+        self.db.save_progress(id, &progress)?;
         self.db.reopen_run(id, &allowance)
     }
 }
@@ -124,13 +124,13 @@ pub fn hear(db: Db<'_>, id: RunId, word: Word, now: Timestamp) -> Result<OpenRun
         }
         _ => {}
     }
-    let mut history = db.history(id)?.unwrap_or_default();
+    let mut progress = db.progress(id)?.unwrap_or_default();
     if word == Word::Reject(None) {
-        db.tell(id, history.started, TimelineEvent::Rejected { text: String::new() }, now)?;
+        db.tell(id, progress.passes.started, TimelineEvent::Rejected { text: String::new() }, now)?;
         db.ask_to_stop(id)?;
     } else {
-        db.tell(id, history.started, history.hear(word), now)?;
-        db.save_history(id, &history)?;
+        db.tell(id, progress.passes.started, progress.hear(word), now)?;
+        db.save_progress(id, &progress)?;
         db.stop_awaiting(id)?;
     }
     Ok(run)

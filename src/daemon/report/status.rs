@@ -232,9 +232,9 @@ fn warning(db: Db<'_>, routine: &Routine, open: Option<&Run>, last: Option<&Run>
     };
     let silent = db.silence(&conversation_key(&routine.name, None))?;
     Ok(db
-        .history(open.id)?
+        .progress(open.id)?
         .filter(|_| open.awaits.is_none())
-        .and_then(|history| policy::symptom(routine, &history, silent)))
+        .and_then(|progress| policy::symptom(routine, &progress, silent)))
 }
 
 /// How the file has moved on from the accepted revision.

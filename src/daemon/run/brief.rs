@@ -29,7 +29,8 @@ impl Driver<'_> {
                 Some(text)
             }
             Work::Checklist(file) => {
-                let (checklist, agenda) = (self.place.here()?.read_checklist(file)?, self.history.agenda.as_ref());
+                let (checklist, agenda) =
+                    (self.place.here()?.read_checklist(file)?, self.progress.checklist.agenda.as_ref());
                 agenda.and_then(|agenda| checklist.brief(&agenda.with_work(), agenda.beat))
             }
         })
@@ -38,7 +39,7 @@ impl Driver<'_> {
     /// With the agent that is to do it.
     pub async fn task(
         &mut self,
-        progress: Option<&Progress>,
+        tasks: Option<&Progress>,
         running_out: Option<&str>,
     ) -> Result<Option<(Task, Option<Chosen>)>, Leave> {
         let (routine, config) = (&self.job.routine, &self.job.config);
@@ -46,7 +47,7 @@ impl Driver<'_> {
         if !routine.uses_agent() {
             return Ok(Some((Task::Script(text), None)));
         }
-        if let Some((file, agenda)) = routine.checklist().zip(self.history.agenda.as_ref())
+        if let Some((file, agenda)) = routine.checklist().zip(self.progress.checklist.agenda.as_ref())
             && config.may_go_without_agent(routine)
             && !choice::profile(config, routine, None).is_ok_and(|it| Surroundings::of(config, Some(routine)).has(&it))
         {
@@ -54,9 +55,9 @@ impl Driver<'_> {
         }
         let chosen = self.step(Choose { agent: routine.wants(None) }).await?;
         let now = clock::now().to_zoned_datetime(config.zone_of(routine).clone());
-        let facts = Facts { now, notes: self.place.notes(), progress, running_out };
+        let facts = Facts { now, notes: self.place.notes(), tasks, running_out };
         let (prompt, is_kept) =
-            (prompt::compose(&text, routine, &self.history, &facts), routine.context != Context::Fresh);
+            (prompt::compose(&text, routine, &self.progress, &facts), routine.context != Context::Fresh);
         let task = AgentTask { profile: routine.wants(None), access: routine.access, prompt, resume: None, is_kept };
         Ok(Some((Task::Agent(Box::new(task)), Some(chosen))))
     }

@@ -27,22 +27,22 @@ impl Driver<'_> {
             Err(fault) => Err(fault.to_string()),
         };
         match agenda {
-            Ok(agenda) => self.history.agenda = Some(agenda),
-            Err(why) => self.history.bar = Some(Bar::Broken(why)),
+            Ok(agenda) => self.progress.checklist.agenda = Some(agenda),
+            Err(why) => self.progress.bar = Some(Bar::Broken(why)),
         }
         Ok(())
     }
 
     pub async fn check(&mut self, gate: Gate, check: Check) -> Result<(), Leave> {
-        let (job, pass) = (self.job, self.history.started);
+        let (job, pass) = (self.job, self.progress.passes.started);
         let mut baseline = Digests::new();
         if check.watches_change() {
-            let (scope, all) = (self.history.scope(gate), job.record(|job, db| db.baseline(&job.routine.name)).await);
+            let (scope, all) = (self.progress.scope(gate), job.record(|job, db| db.baseline(&job.routine.name)).await);
             baseline.extend(
                 all.into_iter().filter_map(|(key, digest)| Some((key.strip_prefix(&scope)?.to_owned(), digest))),
             );
         }
-        let label = match (gate, self.history.task_of(gate)) {
+        let label = match (gate, self.progress.task_of(gate)) {
             (_, Some(task)) => format!("when, of \"{task}\""),
             (Gate::When, _) => "when".to_owned(),
             (Gate::Trial, _) => "until, on trial".to_owned(),
@@ -53,22 +53,24 @@ impl Driver<'_> {
             metering = self.step(Choose { agent }).await.ok().map(|chosen| chosen.metering);
             charge = Some(Charge { pass, role: Role::Judge, label: check.to_string(), may_spend: true });
         }
-        let (reply, timeouts, waits) = (self.history.reply.clone(), job.routine.timeouts, self.history.waits);
+        let (reply, timeouts, waits) =
+            (self.progress.passes.reply.clone(), job.routine.timeouts, self.progress.provider.waits);
         let step = CheckStep { pass, label, check, baseline, reply, agent: job.routine.wants(None), timeouts };
         let CheckReport { finding, unbooked, trouble, denied } = self.perform(steps::Check { step }, charge).await?;
-        self.history.record_denial(denied.as_ref());
+        self.progress.record_denial(denied.as_ref());
 
-        if self.history.protect.as_ref().is_some_and(|it| matches!(it.verdict, Verdict::Yes(_))) {
+        if self.progress.checks.protect.as_ref().is_some_and(|it| matches!(it.verdict, Verdict::Yes(_))) {
             self.step(ExcuseAdditions {}).await?;
         }
         let hold = trouble.as_ref().and_then(|(account, trouble)| job.hold_for(account, trouble, waits));
         let found = finding.clone().ok().filter(|_| hold.is_none());
         let headline = found.as_ref().map(Finding::headline);
         if let Some(finding) = found {
-            self.history.trouble = trouble.map(|(_, trouble)| trouble.kind).or(self.history.trouble);
-            self.history.record_check(gate, finding);
+            self.progress.provider.trouble =
+                trouble.map(|(_, trouble)| trouble.kind).or(self.progress.provider.trouble);
+            self.progress.record_check(gate, finding);
         }
-        self.history.waits += u32::from(hold.is_some());
+        self.progress.provider.waits += u32::from(hold.is_some());
         if pass > 0 {
             let hold = hold.clone();
             self.commit(move |job, db| {
@@ -93,7 +95,7 @@ impl Driver<'_> {
                 self.place.note(&format!("protect: no file matches {}, so none may be added", quoted(&pattern)));
             }
         }
-        self.history.guard = guard;
+        self.progress.checks.guard = guard;
         self.tell(None).await;
         Ok(())
     }
@@ -102,7 +104,7 @@ impl Driver<'_> {
         let finding = self.step(CheckProtected {}).await?;
         let differs =
             matches!(finding.verdict, Verdict::No(_)).then(|| TimelineEvent::Protect { text: finding.summary.clone() });
-        self.history.record_protect(finding);
+        self.progress.record_protect(finding);
         if differs.is_some() {
             self.tell(differs).await;
         }

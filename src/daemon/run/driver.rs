@@ -26,36 +26,38 @@ const POLL: Duration = Duration::from_millis(200);
 
 /// Returns the run's locks too, which the caller holds until the conclusion is recorded.
 pub async fn drive(job: &Job, opened: Opened, turn: Option<Lock>, stop: StopSignal) -> (Conclusion, Vec<Lock>) {
-    let Opened { lock, transcript, history, waits_in_place } = opened;
+    let Opened { lock, transcript, progress, waits_in_place } = opened;
     let locks = [lock].into_iter().chain(turn).collect();
     let (place, arrived) = if job.routine.pool.is_some() {
-        Box::pin(remote::arrive(job, &history, transcript, locks, stop.clone())).await
+        Box::pin(remote::arrive(job, &progress, transcript, locks, stop.clone())).await
     } else {
         let (config, places) = (Arc::clone(&job.config), Arc::clone(&job.places));
-        let workspace = Workspace::new(site(job, &history), config, places, transcript, locks, stop.clone());
+        let workspace = Workspace::new(site(job, &progress), config, places, transcript, locks, stop.clone());
         (Place::Here(Box::new(workspace)), Ok(job.clone()))
     };
     let job = &arrived.as_ref().unwrap_or(job).clone();
     let mut driver =
-        Driver { job, place, history, stop, waits_in_place, counted_to: Instant::now(), last_pass_ended: None };
+        Driver { job, place, progress, stop, waits_in_place, counted_to: Instant::now(), last_pass_ended: None };
     let left = match arrived {
         Ok(_) => Box::pin(driver.run()).await,
         Err(leave) => Err(leave),
     };
     driver.count_time();
-    let Driver { mut place, mut history, stop, .. } = driver;
+    let Driver { mut place, mut progress, stop, .. } = driver;
     // A worker is told to stop, and not why.
     let own_stop = *stop.borrow();
     let left = left.map_err(|leave| if let Leave::Stopped(it) = leave { own_stop.unwrap_or(it).into() } else { leave });
     if matches!(left, Err(Leave::Stopped(Stop::Refresh))) {
-        history.idle_in_a_row = 0;
+        progress.passes.idle_in_a_row = 0;
     }
     let loops = job.routine.goes_on();
-    let was_cut_off = history.last.as_ref().is_some_and(|pass| pass.outcome == Outcome::Interrupted);
-    let waits = |wait| Conclusion::Waits(Box::new(history.clone()), wait);
+    let was_cut_off = progress.passes.last.as_ref().is_some_and(|pass| pass.outcome == Outcome::Interrupted);
+    let waits = |wait| Conclusion::Waits(Box::new(progress.clone()), wait);
     let mut conclusion = match left {
         Ok(ending) => ending.into(),
-        Err(Leave::Failed(fault)) => policy::complete(Ending::new(Outcome::Failed, fault.to_string()), &history).into(),
+        Err(Leave::Failed(fault)) => {
+            policy::complete(Ending::new(Outcome::Failed, fault.to_string()), &progress).into()
+        }
         Err(Leave::Waits(wait)) => waits(wait),
         // Half a script cannot be taken up again, and running it anew would do that half twice.
         Err(Leave::Stopped(Stop::Brake)) if loops || job.routine.uses_agent() => waits(Wait::Brake),
@@ -72,7 +74,7 @@ pub async fn drive(job: &Job, opened: Opened, turn: Option<Lock>, stop: StopSign
         Conclusion::Ended(ending) => {
             ending.reason.extend(worktree::leave(job, &mut place, ending).await.map(|remark| format!("; {remark}")));
             if loops && ending.can_continue() {
-                job.record(move |job, db| db.save_history(job.id, &history)).await;
+                job.record(move |job, db| db.save_progress(job.id, &progress)).await;
             }
             format!("{}: {}", ending.outcome, ending.reason)
         }
@@ -104,7 +106,7 @@ impl From<Fault> for Leave {
 pub(super) struct Driver<'a> {
     pub job: &'a Job,
     pub place: Place,
-    pub history: RunProgress,
+    pub progress: RunProgress,
     pub stop: StopSignal,
     waits_in_place: bool,
     /// Monotonic, so that a suspend counts toward no limit.
@@ -117,12 +119,12 @@ impl Driver<'_> {
         self.pick_up().await?;
         self.step(Prepare {}).await?;
         self.write_events().await?;
-        if let Some(duty) = &self.history.duty {
+        if let Some(duty) = &self.progress.woken.duty {
             self.place.here()?.keep_agents_off(duty).await?;
         }
         loop {
             self.count_time();
-            let (next, stop) = (policy::next(&self.job.routine, &self.history), *self.stop.borrow());
+            let (next, stop) = (policy::next(&self.job.routine, &self.progress), *self.stop.borrow());
             let step = match next {
                 Next::End(ending) => return Ok(*ending),
                 Next::Wait(request) => Err(Leave::Waits(Wait::Person(request))),
@@ -154,7 +156,7 @@ impl Driver<'_> {
     pub fn count_time(&mut self) {
         let millis = self.counted_to.elapsed().as_millis() as u64;
         self.counted_to += Duration::from_millis(millis);
-        self.history.worked_millis += millis.cast_signed();
+        self.progress.passes.worked_millis += millis.cast_signed();
     }
 
     /// Records a step. A loop's history goes with it, so that a restart takes the loop up from just there.
@@ -163,17 +165,17 @@ impl Driver<'_> {
         work: impl Fn(&Job, Db<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> T {
         self.count_time();
-        let history = self.job.routine.is_taken_up().then(|| Arc::new(self.history.clone()));
-        let with_history = move |job: &Job, db: Db<'_>| {
-            history.iter().try_for_each(|history| db.save_history(job.id, history))?;
+        let progress = self.job.routine.is_taken_up().then(|| Arc::new(self.progress.clone()));
+        let with_progress = move |job: &Job, db: Db<'_>| {
+            progress.iter().try_for_each(|progress| db.save_progress(job.id, progress))?;
             work(job, db)
         };
-        self.job.record(with_history).await
+        self.job.record(with_progress).await
     }
 
     /// Commits the history, with what has just happened.
     pub async fn tell(&mut self, happenings: impl IntoIterator<Item = TimelineEvent>) {
-        let (pass, happenings): (_, Vec<_>) = (self.history.started, happenings.into_iter().collect());
+        let (pass, happenings): (_, Vec<_>) = (self.progress.passes.started, happenings.into_iter().collect());
         self.commit(move |job, db| {
             happenings.iter().try_for_each(|it| db.tell(job.id, pass, it.clone(), clock::now()))
         })
@@ -185,11 +187,11 @@ impl Driver<'_> {
     }
 
     async fn sit_out(&mut self, wait: Wait) -> Result<(), Leave> {
-        let (job, history) = (self.job, Arc::new(self.history.clone()));
+        let (job, progress) = (self.job, Arc::new(self.progress.clone()));
         self.place.note(&wait.describe(job.id));
         let has_children = wait == Wait::Children;
         job.record(move |job, db| {
-            db.open_run(job.id)?.iter().try_for_each(|run| wait.record(job.ops(db, run), job.id, &history))
+            db.open_run(job.id)?.iter().try_for_each(|run| wait.record(job.ops(db, run), job.id, &progress))
         })
         .await;
         self.place.hold_turn(None);
@@ -213,9 +215,9 @@ impl Driver<'_> {
             }
         }
         let resume =
-            |job: &Job, db: Db<'_>| db.move_run(job.id, RunState::Running, None).and_then(|()| db.history(job.id));
-        let is_settled = self.history.is_settled;
-        self.history = RunProgress { is_settled, ..job.record(resume).await.unwrap_or_default() };
+            |job: &Job, db: Db<'_>| db.move_run(job.id, RunState::Running, None).and_then(|()| db.progress(job.id));
+        let is_settled = self.progress.is_settled;
+        self.progress = RunProgress { is_settled, ..job.record(resume).await.unwrap_or_default() };
         self.counted_to = Instant::now();
         Ok(())
     }
@@ -223,7 +225,7 @@ impl Driver<'_> {
     /// The routine's time-outs, cut to what is left of `max_time`.
     pub fn timeouts(&self) -> Timeouts {
         let routine = &self.job.routine;
-        let left = routine.looping.as_ref().and_then(|looping| policy::time_left(looping, &self.history));
+        let left = routine.looping.as_ref().and_then(|looping| policy::time_left(looping, &self.progress));
         // One that a person has asked for past the limit gets its usual time.
         let total = left
             .filter(|left| *left > Period::ZERO)

@@ -31,11 +31,13 @@ struct Entry<'a> {
 
 impl Job {
     /// Gives a run that has no history yet its events, or its item and what woke its parent.
-    pub(super) fn first_history(&self, db: Db<'_>) -> Result<RunProgress> {
+    pub(super) fn first_progress(&self, db: Db<'_>) -> Result<RunProgress> {
         let run = db.open_run(self.id)?;
         if let Some((parent, item)) = run.as_ref().and_then(|run| run.parent.zip(run.item.clone())) {
-            let RunProgress { events, untold, when, .. } = db.history(parent)?.unwrap_or_default();
-            return Ok(RunProgress { events, untold, when, child_of: Some((parent, item)), ..RunProgress::default() });
+            let (of_parent, mut progress) = (db.progress(parent)?.unwrap_or_default(), RunProgress::default());
+            (progress.woken, progress.checks.when) = (of_parent.woken, of_parent.checks.when);
+            (progress.woken.duty, progress.fan.child_of) = (None, Some((parent, item)));
+            return Ok(progress);
         }
         let Some(run) = run.filter(|run| matches!(run.cause, Cause::Event | Cause::Manual)) else {
             return Ok(RunProgress::default());
@@ -43,15 +45,21 @@ impl Job {
         let ops = self.ops(db, &run);
         let (events, duty) = (ops.take_events(&run)?, run.pull.as_ref().map(|pull| ops.duty(pull)).transpose()?);
         let share = MAX_TOLD_BYTES / if run.pull.is_some() { 1 } else { events.len().clamp(1, MAX_TOLD) };
-        let mut history = RunProgress { untold: events.len().saturating_sub(MAX_TOLD), ..RunProgress::default() };
+        let mut progress = RunProgress::default();
+        progress.woken.untold = events.len().saturating_sub(MAX_TOLD);
         if (events.is_empty() && run.cause == Cause::Event) || duty == Some(None) {
-            history.bar = Some(Bar::NoEvents);
+            progress.bar = Some(Bar::NoEvents);
         }
         for event in events.into_iter().take(MAX_TOLD) {
             let text = format!("{}\n{}", event.summary, db.payload(event.id)?.unwrap_or_default().0);
-            history.events.push(Told { id: event.id, text: clipped(text.trim_end(), share), detail: event.detail });
+            progress.woken.events.push(Told {
+                id: event.id,
+                text: clipped(text.trim_end(), share),
+                detail: event.detail,
+            });
         }
-        Ok(RunProgress { duty: duty.flatten(), ..history })
+        progress.woken.duty = duty.flatten();
+        Ok(progress)
     }
 
     /// `None` if it has no events, as a run that has been continued no longer does.
@@ -81,16 +89,16 @@ impl Driver<'_> {
             return Ok(());
         }
         // A child on a worker cannot share its parent's file.
-        let parent = self.history.child_of.as_ref().filter(|_| self.job.routine.pool.is_some());
+        let parent = self.progress.fan.child_of.as_ref().filter(|_| self.job.routine.pool.is_some());
         let run = parent.map_or(self.job.id, |(parent, _)| *parent);
-        let json = if self.history.events.is_empty() {
+        let json = if self.progress.woken.events.is_empty() {
             None
         } else {
             self.job.store.read(move |db| Job::event_file(db, run)).await?
         };
-        self.step(WriteEvents { json, has_none: self.history.events.is_empty() }).await?;
-        if self.history.started == 0 {
-            self.history.events.iter().for_each(|event| {
+        self.step(WriteEvents { json, has_none: self.progress.woken.events.is_empty() }).await?;
+        if self.progress.passes.started == 0 {
+            self.progress.woken.events.iter().for_each(|event| {
                 self.place.note(&format!("event {}: {}", event.id, event.text.lines().next().unwrap_or_default()))
             });
         }
@@ -98,9 +106,9 @@ impl Driver<'_> {
     }
 
     pub async fn fetch(&mut self) -> Result<(), Leave> {
-        let Some(duty) = &self.history.duty else { return Ok(()) };
+        let Some(duty) = &self.progress.woken.duty else { return Ok(()) };
         let fetched = self.place.here()?.fetch(duty).await??;
-        self.history.record_fetch(fetched);
+        self.progress.record_fetch(fetched);
         Ok(())
     }
 
@@ -109,18 +117,18 @@ impl Driver<'_> {
             Err(Leave::Failed(fault)) => Push::Failed(fault.to_string()),
             push => push?,
         };
-        self.history.duty.iter_mut().for_each(|duty| duty.push = Some(push.clone()));
+        self.progress.woken.duty.iter_mut().for_each(|duty| duty.push = Some(push.clone()));
         self.tell(None).await;
         Ok(())
     }
 
     async fn try_push(&mut self) -> Result<Push, Leave> {
-        let (job, duty) = (self.job, self.history.duty.clone());
+        let (job, duty) = (self.job, self.progress.woken.duty.clone());
         let tree = job.record(|job, db| db.worktree(job.id)).await;
         let Some(((fetched, duty), tree)) = duty.and_then(|duty| Some((duty.fetched.clone()?, duty))).zip(tree) else {
             return Ok(Push::NothingChanged);
         };
-        let (name, base, claims_a_fix) = (duty.pull.name.clone(), fetched.base, self.history.claims_a_fix());
+        let (name, base, claims_a_fix) = (duty.pull.name.clone(), fetched.base, self.progress.claims_a_fix());
         let workspace = self.place.here()?;
         let offer = workspace.with_git(tree.clone(), move |git, tree| git::offer(git, tree, &base)).await?;
         Ok(match offer.objection {

@@ -21,7 +21,7 @@ impl Driver<'_> {
     async fn measure(&mut self, metric: &Metric) -> Result<(Vec<Score>, Result<Score, String>), Leave> {
         let mut samples = Vec::new();
         for _ in 0..metric.repeat {
-            match self.step(Sample { metric: metric.clone(), pass: self.history.started }).await?? {
+            match self.step(Sample { metric: metric.clone(), pass: self.progress.passes.started }).await?? {
                 Ok(sample) => samples.push(sample),
                 Err(why) => return Ok((samples, Err(why))),
             }
@@ -32,7 +32,7 @@ impl Driver<'_> {
 
     /// Stores the verdict, and with it the commit that the branch is to be left on.
     async fn report(&mut self, experiment: Experiment, measured: Option<String>) {
-        let (pass, score) = (self.history.started, experiment.score.map(|score| format!(", {score}")));
+        let (pass, score) = (self.progress.passes.started, experiment.score.map(|score| format!(", {score}")));
         self.place.note(&format!("experiment: {}{}", experiment.result, score.unwrap_or_default()));
         self.commit(move |job, db| {
             if let Some(tree) = db.worktree(job.id)?.filter(|_| measured.is_some()) {
@@ -51,28 +51,28 @@ impl Driver<'_> {
             Fault::failed(format!("{} gave no baseline: {why}", quoted(&metric.shell)))
                 .fix("have it exit with 0, and print one number last")
         })?;
-        let measured = Some(start.clone()).filter(|_| self.history.plan != Plan::NotNeeded);
-        self.history.lab = Some(ExperimentLog::new(score, start, self.history.started));
+        let measured = Some(start.clone()).filter(|_| self.progress.dialogue.plan != Plan::NotNeeded);
+        self.progress.lab = Some(ExperimentLog::new(score, start, self.progress.passes.started));
         let baseline = Experiment::new(String::new(), Verdict::Baseline, "");
         self.report(Experiment { score: Some(score), samples, ..baseline }, measured).await;
         Ok(())
     }
 
     pub async fn experiment(&mut self, metric: &Metric) -> Result<(), Leave> {
-        let Some(lab) = self.history.lab.clone() else { return Ok(()) };
-        let tried = match self.history.unmeasurable() {
+        let Some(lab) = self.progress.lab.clone() else { return Ok(()) };
+        let tried = match self.progress.unmeasurable() {
             Some(discarded) => discarded,
             None => self.try_out(metric, lab).await?,
         };
-        let pass = self.history.started;
-        self.history.lab.iter_mut().for_each(|lab| lab.record(pass, &tried));
+        let pass = self.progress.passes.started;
+        self.progress.lab.iter_mut().for_each(|lab| lab.record(pass, &tried));
         let kept = tried.commit.clone();
         self.report(tried, kept).await;
         Ok(())
     }
 
     async fn try_out(&mut self, metric: &Metric, lab: ExperimentLog) -> Result<Experiment, Leave> {
-        let (hypothesis, best, earlier) = (self.history.hypothesis(), lab.commit.clone(), lab.candidate.clone());
+        let (hypothesis, best, earlier) = (self.progress.hypothesis(), lab.commit.clone(), lab.candidate.clone());
         let tree = self.tree().await?;
         let candidate = match earlier {
             Some(contents) => {
@@ -89,7 +89,7 @@ impl Driver<'_> {
                 return Ok(Experiment::new(hypothesis, Verdict::Protected, why));
             }
         };
-        self.history.lab.iter_mut().for_each(|lab| lab.candidate = Some(contents.clone()));
+        self.progress.lab.iter_mut().for_each(|lab| lab.candidate = Some(contents.clone()));
         self.tell(None).await;
 
         let (samples, score) = match self.measure(metric).await? {
@@ -106,12 +106,12 @@ impl Driver<'_> {
         if tried.result != Verdict::Kept {
             return Ok(tried);
         }
-        let failures = self.step(Guard { metric: metric.clone(), pass: self.history.started }).await??;
+        let failures = self.step(Guard { metric: metric.clone(), pass: self.progress.passes.started }).await??;
         if !failures.is_empty() {
             return Ok(Experiment { result: Verdict::GuardFailed, text: failures.join("\n\n"), ..tried });
         }
         let subject = if tried.hypothesis.is_empty() {
-            format!("Experiment {}", self.history.started)
+            format!("Experiment {}", self.progress.passes.started)
         } else {
             tried.hypothesis.clone()
         };
@@ -123,11 +123,11 @@ impl Driver<'_> {
 
     /// Undoes a change that is not kept, and whatever the measuring left behind.
     pub async fn restore(&mut self) -> Result<(), Leave> {
-        let Some(best) = self.history.lab.as_ref().map(|lab| lab.commit.clone()) else { return Ok(()) };
+        let Some(best) = self.progress.lab.as_ref().map(|lab| lab.commit.clone()) else { return Ok(()) };
         let tree = self.tree().await?;
         self.step(Restore { tree, contents: best.clone(), best }).await?;
-        self.history.lab.iter_mut().for_each(|lab| lab.is_restored = true);
-        self.history.protect = None;
+        self.progress.lab.iter_mut().for_each(|lab| lab.is_restored = true);
+        self.progress.checks.protect = None;
         Ok(())
     }
 }

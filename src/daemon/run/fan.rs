@@ -31,7 +31,7 @@ impl Driver<'_> {
         if items.len() > MAX_ITEMS {
             return Err(too_many().into());
         }
-        (self.history.items, self.history.has_spent) = (Some(items.len()), !items.is_empty());
+        (self.progress.fan.items, self.progress.passes.has_spent) = (Some(items.len()), !items.is_empty());
         self.commit(move |job, db| db.add_items(job.id, &items, parallel, remembers)).await;
         Ok(())
     }
@@ -42,10 +42,10 @@ impl Driver<'_> {
         if let Place::Away(away) = &mut self.place {
             away.import_children().await?;
         }
-        self.history.gathered = Some(gathered);
+        self.progress.fan.gathered = Some(gathered);
         // What it found before the children worked says nothing now.
-        self.history.until = None;
-        self.history.bar = self.job.record(|job, db| job.budget_bar(db)).await;
+        self.progress.checks.until = None;
+        self.progress.bar = self.job.record(|job, db| job.budget_bar(db)).await;
         Ok(())
     }
 

@@ -57,7 +57,7 @@ pub struct Job {
 pub struct Opened {
     lock: Lock,
     transcript: Transcript,
-    history: RunProgress,
+    progress: RunProgress,
     /// No daemon would take it up again, so it sits out its waits.
     waits_in_place: bool,
 }
@@ -91,17 +91,17 @@ impl Wait {
         }
     }
 
-    pub fn record(&self, ops: Ops<'_>, run: RunId, history: &RunProgress) -> Result<()> {
+    pub fn record(&self, ops: Ops<'_>, run: RunId, progress: &RunProgress) -> Result<()> {
         match self {
-            Self::Person(request) => return ops.ask(run, history, request),
+            Self::Person(request) => return ops.ask(run, progress, request),
             Self::Provider(hold) => ops.db.park_run(run, &hold.account)?,
             Self::Refresh => {
-                let child = history.child_of.as_ref().map(|_| run);
+                let child = progress.fan.child_of.as_ref().map(|_| run);
                 ops.db.forget_conversation(&conversation_key(&ops.routine.name, child))?;
             }
             Self::Brake | Self::Restart | Self::Children => {}
         }
-        ops.db.save_history(run, history)?;
+        ops.db.save_progress(run, progress)?;
         let state = if matches!(self, Self::Restart | Self::Refresh) { RunState::Queued } else { RunState::Waiting };
         ops.db.move_run(run, state, Some(&self.describe(run)))
     }
@@ -121,7 +121,7 @@ impl Job {
         if !db.start_run(self.id, self.revision, self.routine.is_taken_up(), now)? {
             return Ok(None);
         }
-        let stored = db.history(self.id)?;
+        let stored = db.progress(self.id)?;
         let folder = self.places.run(self.id);
         if stored.is_none() {
             // Ids come round again after a restore from a backup.
@@ -133,9 +133,9 @@ impl Job {
             Ok((Lock::folder(&folder)?, Transcript::open(&folder, &first_line)?))
         };
         let (lock, transcript) = prepare().map_err(|error| Fault::io("write in", &folder, &error))?;
-        let mut history = stored.map_or_else(|| self.first_history(db), Ok)?;
-        history.bar = history.bar.or(self.budget_bar(db)?);
-        Ok(Some(Opened { lock, transcript, history, waits_in_place: false }))
+        let mut progress = stored.map_or_else(|| self.first_progress(db), Ok)?;
+        progress.bar = progress.bar.or(self.budget_bar(db)?);
+        Ok(Some(Opened { lock, transcript, progress, waits_in_place: false }))
     }
 
     /// A run that goes straight to its pass starts nothing before that pass's own commit.

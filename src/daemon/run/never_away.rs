@@ -21,13 +21,13 @@ pub enum Away {}
 /// For a routine that another build has accepted.
 pub async fn arrive(
     job: &Job,
-    history: &RunProgress,
+    progress: &RunProgress,
     transcript: Transcript,
     locks: Vec<Lock>,
     stop: StopSignal,
 ) -> (Place, Result<Job, Leave>) {
     let workspace = Workspace::new(
-        super::place::site(job, history),
+        super::place::site(job, progress),
         job.config.clone(),
         job.places.clone(),
         transcript,

@@ -31,7 +31,7 @@ pub struct Charge {
     pub may_spend: bool,
 }
 
-pub fn site(job: &Job, history: &RunProgress) -> Site {
+pub fn site(job: &Job, progress: &RunProgress) -> Site {
     let routine = &job.routine;
     Site {
         routine: routine.name.clone(),
@@ -41,7 +41,7 @@ pub fn site(job: &Job, history: &RunProgress) -> Site {
         env_file: routine.env_file.clone(),
         env: routine.env.clone(),
         secret_variables: job.config.secret_variables(routine),
-        child_of: history.child_of.clone(),
+        child_of: progress.fan.child_of.clone(),
         sandbox: routine.sandbox.clone(),
         prices: job.config.prices.clone(),
     }
@@ -104,7 +104,7 @@ impl Driver<'_> {
     }
 
     pub async fn perform<S: Step>(&mut self, step: S, charge: Option<Charge>) -> Result<S::Report, Leave> {
-        let (job, pass) = (self.job, charge.as_ref().map_or(self.history.started, |charge| charge.pass));
+        let (job, pass) = (self.job, charge.as_ref().map_or(self.progress.passes.started, |charge| charge.pass));
         // Boxed, as each caller's future would otherwise hold a copy, and a fan-out's would fill a thread's stack.
         match &mut self.place {
             Place::Here(workspace) => Ok(Box::pin(step.perform(workspace, &Account { job, pass })).await?),

@@ -56,7 +56,7 @@ impl Job {
         agent: &AccountKey,
         dir: &Path,
         report: &WorkReport,
-        history: &RunProgress,
+        progress: &RunProgress,
     ) -> Result<()> {
         let name = &self.conversation_key();
         let Some(session) = &report.session else { return db.forget_conversation(name) };
@@ -67,7 +67,7 @@ impl Job {
             WorkEnd::Exited => before + 1,
             _ => before,
         };
-        match keeps_conversation(&self.routine, history, silent) {
+        match keeps_conversation(&self.routine, progress, silent) {
             true => db.save_conversation(name, agent, dir, session, silent),
             false => db.forget_conversation(name),
         }

@@ -39,14 +39,14 @@ impl Driver<'_> {
             self.enter(rules).await?;
         }
         let planner = routine.looping.as_ref().and_then(|looping| looping.plan.as_ref());
-        let is_new = self.history.started == 0 && self.history.plan == Plan::NotNeeded;
+        let is_new = self.progress.passes.started == 0 && self.progress.dialogue.plan == Plan::NotNeeded;
         if let Some(planner) = planner.filter(|_| is_new)
             && !self.has_spec(&planner.spec).await?
         {
-            self.history.plan = Plan::Drafting { failures: 0, why: String::new() };
+            self.progress.dialogue.plan = Plan::Drafting { failures: 0, why: String::new() };
             self.tell(None).await;
         }
-        self.history.is_settled = true;
+        self.progress.is_settled = true;
         Ok(())
     }
 
@@ -57,14 +57,14 @@ impl Driver<'_> {
             // One that came to nothing is planned anew, as what it lacked may be committed by now.
             Some(tree)
                 if tree.stage != Stage::Gone
-                    || self.history.started > 0
-                    || self.history.has_spent
-                    || self.history.lab.is_some() =>
+                    || self.progress.passes.started > 0
+                    || self.progress.passes.has_spent
+                    || self.progress.lab.is_some() =>
             {
                 tree
             }
             _ => {
-                let head = self.history.duty.as_ref().and_then(|duty| Some(duty.fetched.as_ref()?.head.clone()));
+                let head = self.progress.woken.duty.as_ref().and_then(|duty| Some(duty.fetched.as_ref()?.head.clone()));
                 let rules = WorktreeRules { base: head.or(rules.base.clone()), ..rules.clone() };
                 let purpose =
                     Purpose { rules, papers: job.routine.papers(), is_measured: job.routine.metric().is_some() };

@@ -86,16 +86,19 @@ impl ExperimentLog {
 
 impl RunProgress {
     pub fn hypothesis(&self) -> String {
-        let first_line = || tags::without_tags(&self.reply).lines().next().map(|line| one_line(line, 200));
-        tags::hypothesis(&self.reply).or_else(|| tags::status(&self.reply)).or_else(first_line).unwrap_or_default()
+        let first_line = || tags::without_tags(&self.passes.reply).lines().next().map(|line| one_line(line, 200));
+        tags::hypothesis(&self.passes.reply)
+            .or_else(|| tags::status(&self.passes.reply))
+            .or_else(first_line)
+            .unwrap_or_default()
     }
 
     /// The verdict on a pass that is not worth measuring.
     pub fn unmeasurable(&self) -> Option<Experiment> {
-        let differs = self.protect.as_ref().filter(|finding| !matches!(finding.verdict, check::Verdict::Yes(_)));
+        let differs = self.checks.protect.as_ref().filter(|finding| !matches!(finding.verdict, check::Verdict::Yes(_)));
         let (result, text) = match differs {
             // A pass that failed or was cut off has no reply.
-            _ if self.reply.trim().is_empty() => (Verdict::Unfinished, ""),
+            _ if self.passes.reply.trim().is_empty() => (Verdict::Unfinished, ""),
             Some(finding) => (Verdict::Protected, &*finding.summary),
             None => return None,
         };

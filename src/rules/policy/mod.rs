@@ -6,11 +6,13 @@ pub mod experiment;
 mod fan;
 mod limits;
 mod next;
+mod outcome;
 mod progress;
 pub mod prompt;
 mod provider;
 mod pull_request;
 mod review;
+mod stored;
 pub mod tags;
 #[cfg(test)]
 mod tests;

@@ -59,21 +59,21 @@ pub enum Next {
 /// `Break` is the answer; `Continue` leaves it to the next rule.
 type Rule<T = ()> = ControlFlow<Next, T>;
 
-pub fn next(routine: &Routine, history: &RunProgress) -> Next {
+pub fn next(routine: &Routine, progress: &RunProgress) -> Next {
     let rule = match (&routine.part, &routine.each) {
-        (Part::Parent(_), Some(each)) => as_parent(routine, each, history),
-        _ if history.started == 0 => before_work(routine, history),
-        _ => after_pass(routine, history),
+        (Part::Parent(_), Some(each)) => as_parent(routine, each, progress),
+        _ if progress.passes.started == 0 => before_work(routine, progress),
+        _ => after_pass(routine, progress),
     };
     match rule {
         Continue(()) => Next::Pass,
         Break(Next::End(ending)) => {
-            let ending = match history.duty.as_ref().filter(|_| ending.outcome.is_success()) {
+            let ending = match progress.woken.duty.as_ref().filter(|_| ending.outcome.is_success()) {
                 Some(PullWork { push: None, .. }) => return Next::Push,
                 Some(duty @ PullWork { push: Some(push), .. }) => after_push(*ending, duty, push),
                 None => *ending,
             };
-            Next::End(Box::new(complete(ending, history)))
+            Next::End(Box::new(complete(ending, progress)))
         }
         Break(next) => next,
     }
@@ -88,12 +88,12 @@ fn wait<T>(awaited: Awaited, text: String) -> Rule<T> {
 }
 
 /// Adds what the run has gathered on its way.
-pub fn complete(mut ending: Ending, history: &RunProgress) -> Ending {
+pub fn complete(mut ending: Ending, progress: &RunProgress) -> Ending {
     // An agent that could not look has not found that all is well.
-    if ending.outcome == Outcome::Quiet && history.denied.is_some() {
+    if ending.outcome == Outcome::Quiet && progress.recap.denied.is_some() {
         ending.outcome = Outcome::Ok;
     }
-    let agenda = history.agenda.as_ref();
+    let agenda = progress.checklist.agenda.as_ref();
     let troubles = agenda.iter().flat_map(|agenda| &agenda.tasks).filter_map(DueTask::trouble);
     let troubles: Vec<_> = troubles.filter(|_| !ending.is_blameless).collect();
     let worked_on = agenda.map_or(vec![None], Agenda::worked_on);
@@ -102,16 +102,16 @@ pub fn complete(mut ending: Ending, history: &RunProgress) -> Ending {
     Ending {
         all_clear: gated_off.chain(worked_on.iter().filter(|_| found_nothing).cloned()).collect(),
         worked_on,
-        reason: [&[ending.reason][..], &history.remarks, &history.cautions(), &troubles].concat().join("; "),
-        digests: history.digests.clone(),
-        needs_owner: history.needs_owner() && ending.outcome == Outcome::Failed,
+        reason: [&[ending.reason][..], &progress.recap.remarks, &progress.cautions(), &troubles].concat().join("; "),
+        digests: progress.checks.digests.clone(),
+        needs_owner: progress.needs_owner() && ending.outcome == Outcome::Failed,
         // An outage ends by itself, and costs nothing meanwhile.
-        is_blameless: ending.is_blameless || history.trouble == Some(ProviderErrorKind::Unreachable),
-        pace: history.pace,
+        is_blameless: ending.is_blameless || progress.provider.trouble == Some(ProviderErrorKind::Unreachable),
+        pace: progress.passes.pace,
         looked_at: agenda.map(|agenda| agenda.at),
         tasks: agenda.map(|agenda| agenda.ends(ending.outcome)).unwrap_or_default(),
-        findings: history.relayed.clone(),
-        duty: history.duty.clone(),
+        findings: progress.checklist.relayed.clone(),
+        duty: progress.woken.duty.clone(),
         troubles,
         ..ending
     }
@@ -127,25 +127,27 @@ pub fn stopped(stop: Stop) -> Ending {
     }
 }
 
-fn as_parent(routine: &Routine, each: &Each, history: &RunProgress) -> Rule {
-    match history.items {
+fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
+    match progress.fan.items {
         None => {
-            gates(routine, history)?;
+            gates(routine, progress)?;
             return Break(Next::List(each.clone()));
         }
         Some(0) => return end(Ending::skipped(Skip::NothingDue, "it has no items, or none that is left to do")),
         Some(_) => {}
     }
-    let Some(gathered) = &history.gathered else { return Break(Next::Gather) };
+    let Some(gathered) = &progress.fan.gathered else { return Break(Next::Gather) };
     let mut ending = gathered.ending();
     if each.reduce.is_some() {
-        if let Some(question) = history.question.as_ref() {
+        if let Some(question) = progress.dialogue.question.as_ref() {
             return wait(Awaited::Reply, question.in_context());
         }
-        let own = match limit(routine, history).filter(|_| !history.owes_pass && !is_to_be_redone(routine, history)) {
+        let own = match limit(routine, progress)
+            .filter(|_| !progress.passes.owes_pass && !is_to_be_redone(routine, progress))
+        {
             Some(own) => own,
-            None if let Some(bar) = &history.bar => barred(bar, history),
-            None => return settled(routine, history),
+            None if let Some(bar) = &progress.bar => barred(bar, progress),
+            None => return settled(routine, progress),
         };
         if !own.outcome.is_success() {
             ending.reason += &format!("; `reduce` did not finish: {}", own.reason);
@@ -154,7 +156,7 @@ fn as_parent(routine: &Routine, each: &Each, history: &RunProgress) -> Rule {
             ending.outcome = fan::worst([ending.outcome, own.outcome]);
         }
     }
-    end(match reached(Gate::Until, routine, history)? {
+    end(match reached(Gate::Until, routine, progress)? {
         Some(crown) if ending.outcome.is_success() => {
             Ending { reason: format!("{}; {}", ending.reason, crown.reason), ..crown }
         }
@@ -163,20 +165,24 @@ fn as_parent(routine: &Routine, each: &Each, history: &RunProgress) -> Rule {
 }
 
 /// The one pass of a child or of `reduce`, which a restart has cut off. A loop simply goes on.
-fn is_to_be_redone(routine: &Routine, history: &RunProgress) -> bool {
-    let was_cut_off = history.last.as_ref().is_some_and(|last| last.outcome == Outcome::Interrupted);
-    routine.each.is_some() && routine.looping.is_none() && was_cut_off && history.started < MAX_TRIES
+fn is_to_be_redone(routine: &Routine, progress: &RunProgress) -> bool {
+    let was_cut_off = progress.passes.last.as_ref().is_some_and(|last| last.outcome == Outcome::Interrupted);
+    routine.each.is_some() && routine.looping.is_none() && was_cut_off && progress.passes.started < MAX_TRIES
 }
 
 /// What decides whether there is work at all.
-fn gates(routine: &Routine, history: &RunProgress) -> Rule {
-    reached(Gate::Until, routine, history)?.map_or(Continue(()), end)?;
+fn gates(routine: &Routine, progress: &RunProgress) -> Rule {
+    reached(Gate::Until, routine, progress)?.map_or(Continue(()), end)?;
     // A beat with nothing due needs no budget, so that is looked at first.
-    if routine.checklist().is_some() && !matches!(history.bar, Some(Bar::Broken(_))) {
-        history.agenda.as_ref().map_or(Break(Next::Survey), |agenda| agenda.nothing_due().map_or(Continue(()), end))?;
+    if routine.checklist().is_some() && !matches!(progress.bar, Some(Bar::Broken(_))) {
+        progress
+            .checklist
+            .agenda
+            .as_ref()
+            .map_or(Break(Next::Survey), |agenda| agenda.nothing_due().map_or(Continue(()), end))?;
     }
-    unbarred(history)?;
-    match (&routine.when, &history.when) {
+    unbarred(progress)?;
+    match (&routine.when, &progress.checks.when) {
         (Some(check), None) => Break(Next::Check(Gate::When, check.clone())),
         (_, Some(Finding { verdict: Verdict::No(_), summary, .. })) => {
             end(Ending::skipped(Skip::Gate, format!("`when` does not hold: {summary}")))
@@ -184,19 +190,19 @@ fn gates(routine: &Routine, history: &RunProgress) -> Rule {
         (_, Some(finding @ Finding { verdict: Verdict::NoAnswer | Verdict::Broken, .. })) => broken("when", finding),
         _ => Continue(()),
     }?;
-    history.agenda.iter().try_for_each(task_gates)
+    progress.checklist.agenda.iter().try_for_each(task_gates)
 }
 
-fn before_work(routine: &Routine, history: &RunProgress) -> Rule {
-    gates(routine, history)?;
-    if history.duty.as_ref().is_some_and(|duty| duty.fetched.is_none()) {
+fn before_work(routine: &Routine, progress: &RunProgress) -> Rule {
+    gates(routine, progress)?;
+    if progress.woken.duty.as_ref().is_some_and(|duty| duty.fetched.is_none()) {
         return Break(Next::Fetch);
     }
-    settled(routine, history)?;
+    settled(routine, progress)?;
     // With a spec still to be written, nobody knows yet what the goal stands for.
     // Nor does a goal that holds answer a reviewer's feedback.
-    let unless_done = || match history.plan == Plan::NotNeeded && history.duty.is_none() {
-        true => reached(Gate::Goal, routine, history)?.map_or_else(|| tried(routine, history), end),
+    let unless_done = || match progress.dialogue.plan == Plan::NotNeeded && progress.woken.duty.is_none() {
+        true => reached(Gate::Goal, routine, progress)?.map_or_else(|| tried(routine, progress), end),
         false => Continue(()),
     };
     // A baseline comes first, or it would take in what the check leaves behind.
@@ -204,16 +210,16 @@ fn before_work(routine: &Routine, history: &RunProgress) -> Rule {
         unless_done()?;
     }
     let Some(looping) = &routine.looping else { return Continue(()) };
-    remembered(looping, history, Guard::Patterns)?;
-    planned(looping, history)?;
-    remembered(looping, history, Guard::Specs)?;
-    measured(routine, history)?.map_or_else(unless_done, end)
+    remembered(looping, progress, Guard::Patterns)?;
+    planned(looping, progress)?;
+    remembered(looping, progress, Guard::Specs)?;
+    measured(routine, progress)?.map_or_else(unless_done, end)
 }
 
 /// A command that cannot run must not be found out only when the night's work is done.
-fn tried(routine: &Routine, history: &RunProgress) -> Rule {
+fn tried(routine: &Routine, progress: &RunProgress) -> Rule {
     let commands = routine.goals().next().filter(|_| routine.looping.is_some()).and_then(Check::late_commands);
-    match (commands, &history.trial) {
+    match (commands, &progress.checks.trial) {
         (Some(commands), None) => Break(Next::Check(Gate::Trial, commands)),
         (_, Some(finding @ Finding { verdict: Verdict::Broken, .. })) => broken("until", finding),
         _ => Continue(()),
@@ -221,21 +227,21 @@ fn tried(routine: &Routine, history: &RunProgress) -> Rule {
 }
 
 /// Gives the last pass of an experiment loop its verdict, and returns the ending that the target makes.
-fn measured(routine: &Routine, history: &RunProgress) -> Rule<Option<Ending>> {
+fn measured(routine: &Routine, progress: &RunProgress) -> Rule<Option<Ending>> {
     let Some(metric) = routine.metric() else { return Continue(None) };
-    let Some(lab) = &history.lab else { return Break(Next::Baseline(metric.clone())) };
-    if lab.judged < history.started {
+    let Some(lab) = &progress.lab else { return Break(Next::Baseline(metric.clone())) };
+    if lab.judged < progress.passes.started {
         // One that was being measured has passed this, and the metric may since have written anything.
         if lab.candidate.is_none() {
-            is_intact(history)?;
+            is_intact(progress)?;
         }
         return Break(Next::Experiment(metric.clone()));
     }
-    if lab.is_restored { Continue(lab.at_target(metric, history.started)) } else { Break(Next::Restore) }
+    if lab.is_restored { Continue(lab.at_target(metric, progress.passes.started)) } else { Break(Next::Restore) }
 }
 
-fn unbarred(history: &RunProgress) -> Rule {
-    history.bar.as_ref().map_or(Continue(()), |bar| end(barred(bar, history)))
+fn unbarred(progress: &RunProgress) -> Rule {
+    progress.bar.as_ref().map_or(Continue(()), |bar| end(barred(bar, progress)))
 }
 
 fn task_gates(agenda: &Agenda) -> Rule {
@@ -245,79 +251,84 @@ fn task_gates(agenda: &Agenda) -> Rule {
     }
 }
 
-fn settled(routine: &Routine, history: &RunProgress) -> Rule {
+fn settled(routine: &Routine, progress: &RunProgress) -> Rule {
     let plans = routine.looping.as_ref().is_some_and(|looping| looping.plan.is_some());
-    if !history.is_settled && (routine.worktree.is_some() || plans) { Break(Next::Settle) } else { Continue(()) }
+    if !progress.is_settled && (routine.worktree.is_some() || plans) { Break(Next::Settle) } else { Continue(()) }
 }
 
-fn remembered(looping: &Loop, history: &RunProgress, guard: Guard) -> Rule {
-    if looping.guards_files() && history.guard < guard { Break(Next::Remember(guard)) } else { Continue(()) }
+fn remembered(looping: &Loop, progress: &RunProgress, guard: Guard) -> Rule {
+    if looping.guards_files() && progress.checks.guard < guard { Break(Next::Remember(guard)) } else { Continue(()) }
 }
 
-fn planned(looping: &Loop, history: &RunProgress) -> Rule {
+fn planned(looping: &Loop, progress: &RunProgress) -> Rule {
     let Some(planner) = &looping.plan else { return Continue(()) };
-    match (&history.plan, &history.question) {
+    match (&progress.dialogue.plan, &progress.dialogue.question) {
         (Plan::Drafting { .. }, Some(question)) => wait(Awaited::Reply, question.in_context()),
-        (Plan::Drafting { failures, why }, None) if *failures >= limits::FAILURES || history.needs_owner() => {
+        (Plan::Drafting { failures, why }, None) if *failures >= limits::FAILURES || progress.needs_owner() => {
             end(Ending::new(Outcome::Failed, format!("the planner wrote no {}: {why}", planner.spec)))
         }
-        (Plan::Drafting { .. }, None) => limits::out_of_time(looping, history).map_or(Break(Next::Plan), end),
+        (Plan::Drafting { .. }, None) => limits::out_of_time(looping, progress).map_or(Break(Next::Plan), end),
         (Plan::Drafted(file), _) if planner.approve => wait(Awaited::Approval, format!("The spec is written: {file}")),
         (Plan::NotNeeded | Plan::Drafted(_) | Plan::Approved, _) => Continue(()),
     }
 }
 
-fn after_pass(routine: &Routine, history: &RunProgress) -> Rule {
-    settled(routine, history)?;
-    let at_target = measured(routine, history)?;
-    if history.owes_pass || is_to_be_redone(routine, history) {
-        return unbarred(history);
+fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
+    settled(routine, progress)?;
+    let at_target = measured(routine, progress)?;
+    if progress.passes.owes_pass || is_to_be_redone(routine, progress) {
+        return unbarred(progress);
     }
-    let is_intact = is_intact(history)?;
+    let is_intact = is_intact(progress)?;
     // A loop with no goal of its own works toward the routine's.
     let gate = if routine.loop_goal().is_some() { Gate::Goal } else { Gate::Until };
     let goal = routine.goals().next();
     // No judge is paid to look at work that its own agent calls unfinished.
-    let may_try = is_intact && (history.question.is_none() || goal.is_some_and(Check::is_free));
+    let may_try = is_intact && (progress.dialogue.question.is_none() || goal.is_some_and(Check::is_free));
     let found = match at_target.filter(|_| is_intact) {
-        None if may_try => reached(gate, routine, history)?,
+        None if may_try => reached(gate, routine, progress)?,
         at_target => at_target,
     };
     let at_limit = || {
-        history.lab.as_ref()?.at_limit(&limit(routine, history)?).filter(|_| is_intact && history.question.is_none())
+        progress
+            .lab
+            .as_ref()?
+            .at_limit(&limit(routine, progress)?)
+            .filter(|_| is_intact && progress.dialogue.question.is_none())
     };
     let found = found.or_else(at_limit);
-    let went_well = history.last.as_ref().is_some_and(|last| last.outcome.is_success()) && !history.reply.is_empty();
+    let went_well = progress.passes.last.as_ref().is_some_and(|last| last.outcome.is_success())
+        && !progress.passes.reply.is_empty();
     let confirms = routine.looping.as_ref().filter(|looping| looping.review.is_some() || looping.approve);
 
     let ending = match (found, confirms) {
         (Some(success), Some(looping)) if success.outcome.is_success() => {
-            match confirmed(looping, history, Some(success))? {
-                None if history.question.is_some() => answered(routine, history)?,
+            match confirmed(looping, progress, Some(success))? {
+                None if progress.dialogue.question.is_some() => answered(routine, progress)?,
                 ending => ending,
             }
         }
         (Some(ending), _) => Some(ending),
-        (None, _) if history.question.is_some() => answered(routine, history)?,
+        (None, _) if progress.dialogue.question.is_some() => answered(routine, progress)?,
         (None, Some(looping)) if goal.is_none() && looping.metric.is_none() && is_intact && went_well => {
-            confirmed(looping, history, None)?
+            confirmed(looping, progress, None)?
         }
-        (None, Some(looping)) if looping.is_supervised() && went_well && limit(routine, history).is_none() => {
-            reviewed(history)?.err()
+        (None, Some(looping)) if looping.is_supervised() && went_well && limit(routine, progress).is_none() => {
+            reviewed(progress)?.err()
         }
         (None, _) => None,
     };
-    let Some(ending) = ending.or_else(|| limit(routine, history)) else { return Continue(()) };
+    let Some(ending) = ending.or_else(|| limit(routine, progress)) else { return Continue(()) };
     // The routine's own goal can crown a run, and cannot overrule its guards.
     if gate == Gate::Goal && is_intact && (ending.outcome.is_success() || confirms.is_none()) {
-        reached(Gate::Until, routine, history)?.map_or(Continue(()), end)?;
+        reached(Gate::Until, routine, progress)?.map_or(Continue(()), end)?;
     }
     end(ending)
 }
 
-fn is_intact(history: &RunProgress) -> Rule<bool> {
-    match &history.protect {
-        _ if history.guard == Guard::Nothing => Continue(true),
+fn is_intact(progress: &RunProgress) -> Rule<bool> {
+    match &progress.checks.protect {
+        _ if progress.checks.guard == Guard::Nothing => Continue(true),
         None => Break(Next::Protect),
         Some(finding @ Finding { verdict: Verdict::Broken, .. }) => broken("protect", finding),
         Some(finding) => Continue(matches!(finding.verdict, Verdict::Yes(_))),
@@ -325,8 +336,8 @@ fn is_intact(history: &RunProgress) -> Rule<bool> {
 }
 
 /// Whether the reviewer says yes. The error is the end of a run that it finds impossible.
-fn reviewed(history: &RunProgress) -> Rule<Result<bool, Ending>> {
-    let Some(review) = &history.review else { return Break(Next::Review) };
+fn reviewed(progress: &RunProgress) -> Rule<Result<bool, Ending>> {
+    let Some(review) = &progress.dialogue.review else { return Break(Next::Review) };
     Continue(match review.verdict {
         Some(Ruling::Impossible) => Err(Ending::new(Outcome::Exhausted, review.headline())),
         verdict => Ok(verdict == Some(Ruling::Yes)),
@@ -334,22 +345,27 @@ fn reviewed(history: &RunProgress) -> Rule<Result<bool, Ending>> {
 }
 
 /// Takes work that the checks accept past the reviewer and the owner.
-fn confirmed(looping: &Loop, history: &RunProgress, checked: Option<Ending>) -> Rule<Option<Ending>> {
+fn confirmed(looping: &Loop, progress: &RunProgress, checked: Option<Ending>) -> Rule<Option<Ending>> {
     let mut ending = checked.unwrap_or_else(|| {
-        Ending::new(Outcome::Reviewed, format!("it is done after {}", counted(history.started, "pass", "passes")))
+        Ending::new(
+            Outcome::Reviewed,
+            format!("it is done after {}", counted(progress.passes.started, "pass", "passes")),
+        )
     });
     if looping.review.is_some() {
-        match reviewed(history)? {
-            Ok(true) => ending.reason.extend(history.review.iter().map(|review| format!("; {}", review.headline()))),
+        match reviewed(progress)? {
+            Ok(true) => {
+                ending.reason.extend(progress.dialogue.review.iter().map(|review| format!("; {}", review.headline())))
+            }
             refused => return Continue(refused.err()),
         }
         if ending.outcome == Outcome::Claimed {
             ending.outcome = Outcome::Reviewed;
         }
     }
-    match (looping.approve, history.is_approved) {
+    match (looping.approve, progress.dialogue.is_approved) {
         (true, false) => {
-            let said = one_line(&super::tags::without_tags(&history.reply), 1000);
+            let said = one_line(&super::tags::without_tags(&progress.passes.reply), 1000);
             wait(Awaited::Approval, format!("{}\n\n{said}", ending.reason).trim_end().to_owned())
         }
         (true, true) => {
@@ -360,22 +376,23 @@ fn confirmed(looping: &Loop, history: &RunProgress, checked: Option<Ending>) -> 
 }
 
 /// A person's answer always buys another pass. The reviewer's does not, so it is asked only while the limits allow one.
-fn answered(routine: &Routine, history: &RunProgress) -> Rule<Option<Ending>> {
+fn answered(routine: &Routine, progress: &RunProgress) -> Rule<Option<Ending>> {
     let answers = routine.looping.as_ref().and_then(|it| it.review.as_ref()).is_some_and(|reviewer| reviewer.answers);
-    match &history.question {
+    match &progress.dialogue.question {
         Some(question) if !answers || question.is_passed_on => wait(Awaited::Reply, question.in_context()),
-        _ => limit(routine, history).map_or(Break(Next::Answer), |ending| Continue(Some(ending))),
+        _ => limit(routine, progress).map_or(Break(Next::Answer), |ending| Continue(Some(ending))),
     }
 }
 
 /// The ending that a goal gives when it holds, or never can. A goal that times out is a "no": a hang may be what the work is to fix.
-fn reached(gate: Gate, routine: &Routine, history: &RunProgress) -> Rule<Option<Ending>> {
+fn reached(gate: Gate, routine: &Routine, progress: &RunProgress) -> Rule<Option<Ending>> {
     let (check, finding) = if gate == Gate::Goal {
-        (routine.loop_goal(), &history.goal)
+        (routine.loop_goal(), &progress.checks.goal)
     } else {
-        (routine.until.as_ref(), &history.until)
+        (routine.until.as_ref(), &progress.checks.until)
     };
-    let Some(check) = check.filter(|check| history.last.is_some() || history.items.is_some() || check.can_go_first())
+    let Some(check) =
+        check.filter(|check| progress.passes.last.is_some() || progress.fan.items.is_some() || check.can_go_first())
     else {
         return Continue(None);
     };
@@ -386,7 +403,7 @@ fn reached(gate: Gate, routine: &Routine, history: &RunProgress) -> Rule<Option<
             return Continue(Some(Ending::new(Outcome::Exhausted, &finding.summary)));
         }
         Verdict::No(_) | Verdict::NoAnswer => return Continue(None),
-        Verdict::Yes(_) if history.started == 0 && history.items.is_none() => {
+        Verdict::Yes(_) if progress.passes.started == 0 && progress.fan.items.is_none() => {
             Ending::skipped(Skip::Done, format!("`until` already holds: {}", finding.summary))
         }
         Verdict::Yes(proof) => Ending::new(
@@ -395,10 +412,14 @@ fn reached(gate: Gate, routine: &Routine, history: &RunProgress) -> Rule<Option<
                 Proof::Reviewed => Outcome::Reviewed,
                 Proof::Claimed => Outcome::Claimed,
             },
-            match history.items {
+            match progress.fan.items {
                 Some(_) => format!("`until` holds: {}", finding.summary),
                 None => {
-                    format!("`until` holds after {}: {}", counted(history.started, "pass", "passes"), finding.summary)
+                    format!(
+                        "`until` holds after {}: {}",
+                        counted(progress.passes.started, "pass", "passes"),
+                        finding.summary
+                    )
                 }
             },
         ),

@@ -15,12 +15,12 @@ use crate::model::text::{clipped, printable};
 pub struct Facts<'a> {
     pub now: ZonedDateTime,
     pub notes: &'a Path,
-    pub progress: Option<&'a Progress>,
+    pub tasks: Option<&'a Progress>,
     /// What is running out.
     pub running_out: Option<&'a str>,
 }
 
-pub fn compose(text: &str, routine: &Routine, history: &RunProgress, facts: &Facts<'_>) -> String {
+pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Facts<'_>) -> String {
     let now = &facts.now;
     let mut parts = vec![format!(
         "loopd started you for the routine \"{}\". It is {} ({}). Nobody is watching, so decide what you can yourself.",
@@ -52,44 +52,47 @@ pub fn compose(text: &str, routine: &Routine, history: &RunProgress, facts: &Fac
     if routine.worktree.is_some() {
         parts.push("This folder is a git worktree on a branch of your own. Stay in it, and on that branch.".to_owned());
     }
-    parts.extend(item(history));
-    parts.extend(events(history));
-    if let Some(gathered) = &history.gathered {
+    parts.extend(item(progress));
+    parts.extend(events(progress));
+    if let Some(gathered) = &progress.fan.gathered {
         parts.push(
             "Other agents have each worked on one item. $LOOPD_CHILDREN_FILE names a file with their reports in full."
                 .to_owned(),
         );
         parts.push(data("Their reports", &gathered.reports.join("\n\n")));
     }
-    if let Some(finding) = &history.when {
+    if let Some(finding) = &progress.checks.when {
         parts.push(data("The check that woke you", &evidence(finding)));
     }
-    for task in history.agenda.iter().flat_map(|agenda| &agenda.tasks).filter(|task| task.has_work()) {
+    for task in progress.checklist.agenda.iter().flat_map(|agenda| &agenda.tasks).filter(|task| task.has_work()) {
         parts.extend(
             task.finding.iter().map(|finding| data(&format!("The check of \"{}\"", task.name), &evidence(finding))),
         );
     }
-    parts.extend(routine.looping.iter().flat_map(|looping| of_loop(routine, looping, history)));
-    if let Some((metric, lab)) = routine.metric().zip(history.lab.as_ref()) {
+    parts.extend(routine.looping.iter().flat_map(|looping| of_loop(routine, looping, progress)));
+    if let Some((metric, lab)) = routine.metric().zip(progress.lab.as_ref()) {
         parts.push(super::experiment::instructions(metric, lab));
         parts.extend(lab.table().map(|table| data("What has been tried", &table)));
         parts.extend(lab.complaint.iter().map(|text| data("Why the last one was undone", text)));
-    } else if !history.summaries.is_empty() {
-        parts.push(data("Earlier passes", &history.summaries.join("\n")));
+    } else if !progress.recap.summaries.is_empty() {
+        parts.push(data("Earlier passes", &progress.recap.summaries.join("\n")));
     }
     if let Some(goal) = routine.goals().next() {
         parts.push(format!("The work is done when {}. loopd tests that itself after you finish.", in_full(goal)));
     }
-    parts.extend(history.unmet().map(|finding| data("What that test found last time", &evidence(finding))));
-    if let Some((file, progress @ Progress { next: Some(task), .. })) = routine.task_list().zip(facts.progress) {
-        let label =
-            format!("{progress} tasks in {file} are done. Do this one next, and mark it as done there once it is");
+    parts.extend(progress.unmet().map(|finding| data("What that test found last time", &evidence(finding))));
+    if let Some((file, tasks @ Progress { next: Some(task), .. })) = routine.task_list().zip(facts.tasks) {
+        let label = format!("{tasks} tasks in {file} are done. Do this one next, and mark it as done there once it is");
         parts.push(fenced(&label, task));
     }
     parts.extend(
-        history.corrections.iter().map(|text| fenced("The reviewer did not accept the work. Put this right", text)),
+        progress
+            .dialogue
+            .corrections
+            .iter()
+            .map(|text| fenced("The reviewer did not accept the work. Put this right", text)),
     );
-    parts.extend(history.exchanges.iter().cloned());
+    parts.extend(progress.dialogue.exchanges.iter().cloned());
     parts.extend(facts.running_out.map(|what| {
         format!(
             "The {what} is nearly used up, so this may be the last pass. Wrap up: start nothing large, leave the work in \
@@ -97,8 +100,8 @@ pub fn compose(text: &str, routine: &Routine, history: &RunProgress, facts: &Fac
         )
     }));
     parts.push(tags(routine));
-    parts.extend(history.duty.iter().map(|duty| super::pull_request::instructions(duty, history)));
-    if !routine.goes_on() && history.duty.is_none() {
+    parts.extend(progress.woken.duty.iter().map(|duty| super::pull_request::instructions(duty, progress)));
+    if !routine.goes_on() && progress.woken.duty.is_none() {
         parts.push(
             "If there is nothing to do and nothing to report, reply with HEARTBEAT_OK and no other prose.".to_owned(),
         );
@@ -106,17 +109,20 @@ pub fn compose(text: &str, routine: &Routine, history: &RunProgress, facts: &Fac
     after(text, &parts)
 }
 
-fn item(history: &RunProgress) -> Option<String> {
+fn item(progress: &RunProgress) -> Option<String> {
     let label = "Other agents have the other items, and loopd keeps the list. The work above is for this item alone";
-    history.child_of.as_ref().map(|(_, item)| data(label, item))
+    progress.fan.child_of.as_ref().map(|(_, item)| data(label, item))
 }
 
-fn events(history: &RunProgress) -> Vec<String> {
-    let title =
-        history.duty.iter().map(|duty| data("The pull request", &format!("{}\n{}", duty.pull.title, duty.pull.url)));
-    let events = history.events.iter().map(|event| data(&format!("Event {}", event.id), &event.text));
-    let file = match history.untold {
-        _ if history.events.is_empty() => None,
+fn events(progress: &RunProgress) -> Vec<String> {
+    let title = progress
+        .woken
+        .duty
+        .iter()
+        .map(|duty| data("The pull request", &format!("{}\n{}", duty.pull.title, duty.pull.url)));
+    let events = progress.woken.events.iter().map(|event| data(&format!("Event {}", event.id), &event.text));
+    let file = match progress.woken.untold {
+        _ if progress.woken.events.is_empty() => None,
         0 => Some("The file named by $LOOPD_EVENT_FILE has these events in full, as JSON.".to_owned()),
         more => {
             Some(format!("There are {more} more events. The file named by $LOOPD_EVENT_FILE has them all, as JSON."))
@@ -129,10 +135,10 @@ fn after(text: &str, parts: &[String]) -> String {
     format!("{}\n\n---\n\n{}\n", text.trim_end_matches('\n'), parts.join("\n\n"))
 }
 
-fn of_loop(routine: &Routine, looping: &Loop, history: &RunProgress) -> Vec<String> {
-    let limit = history.max_passes(looping).map(|max| format!(" of at most {}", max.max(history.counted + 1)));
+fn of_loop(routine: &Routine, looping: &Loop, progress: &RunProgress) -> Vec<String> {
+    let limit = progress.max_passes(looping).map(|max| format!(" of at most {}", max.max(progress.passes.counted + 1)));
     let fresh = if routine.context == Context::Fresh { " Each pass starts a new conversation." } else { "" };
-    let mut parts = vec![format!("This is pass {}{}.{fresh}", history.counted + 1, limit.unwrap_or_default())];
+    let mut parts = vec![format!("This is pass {}{}.{fresh}", progress.passes.counted + 1, limit.unwrap_or_default())];
     parts.extend(
         looping.specs().iter().map(|spec| format!("The spec is in {spec}. Build what it says, and do not reword it.")),
     );
@@ -142,7 +148,7 @@ fn of_loop(routine: &Routine, looping: &Loop, history: &RunProgress) -> Vec<Stri
             looping.protect.join(", ")
         ));
     }
-    let differing = history.protect.iter().filter(|finding| matches!(finding.verdict, Verdict::No(_)));
+    let differing = progress.checks.protect.iter().filter(|finding| matches!(finding.verdict, Verdict::No(_)));
     parts.extend(differing.map(|finding| data("Protected files differ. Put them back as they were", &finding.output)));
     parts
 }
@@ -191,7 +197,7 @@ fn final_message(reply: &str) -> String {
     data("The agent's final message", &reply[reply.ceil_char_boundary(reply.len().saturating_sub(8 * 1024))..])
 }
 
-pub fn for_planner(text: &str, routine: &Routine, spec: &str, history: &RunProgress) -> String {
+pub fn for_planner(text: &str, routine: &Routine, spec: &str, progress: &RunProgress) -> String {
     let mut parts = vec![format!(
         "You plan the work above; another agent will build it. Look at this folder, then write the spec to {spec}, or \
          revise it if it is there: numbered requirements that can each be checked, and what is out of scope."
@@ -210,9 +216,9 @@ pub fn for_planner(text: &str, routine: &Routine, spec: &str, history: &RunProgr
          again with the answer. Ask one at a time, and stop asking once you can write a good spec."
             .to_owned(),
     );
-    parts.extend(item(history).into_iter().chain(events(history)));
-    parts.extend(history.exchanges.iter().cloned());
-    if let Plan::Drafting { failures: 1.., why } = &history.plan {
+    parts.extend(item(progress).into_iter().chain(events(progress)));
+    parts.extend(progress.dialogue.exchanges.iter().cloned());
+    if let Plan::Drafting { failures: 1.., why } = &progress.dialogue.plan {
         parts.push(data(&format!("Your last try left no {spec}"), why));
     }
     after(text, &parts)
@@ -228,27 +234,33 @@ pub struct Exhibits {
     pub base: Option<String>,
 }
 
-fn of_work(role: &str, history: &RunProgress, exhibits: &Exhibits) -> Vec<String> {
+fn of_work(role: &str, progress: &RunProgress, exhibits: &Exhibits) -> Vec<String> {
     let mut parts = vec![format!("Another agent was given the work above, in this folder. {role} Change nothing.")];
     parts.extend(
         exhibits.spec.iter().map(|(file, text)| fenced(&format!("The spec, {file}"), &clipped(text, 32 * 1024))),
     );
-    parts.extend(item(history).into_iter().chain(events(history)));
-    parts.extend(history.exchanges.iter().map(|exchange| data("What the agent has been told", exchange)));
-    if !history.touched.is_empty() {
-        parts.push(data("Files that it changed", &history.touched.iter().cloned().collect::<Vec<_>>().join("\n")));
+    parts.extend(item(progress).into_iter().chain(events(progress)));
+    parts.extend(progress.dialogue.exchanges.iter().map(|exchange| data("What the agent has been told", exchange)));
+    if !progress.recap.touched.is_empty() {
+        parts.push(data(
+            "Files that it changed",
+            &progress.recap.touched.iter().cloned().collect::<Vec<_>>().join("\n"),
+        ));
     }
     parts.extend(exhibits.base.iter().map(|base| format!("It started from the commit {base}.")));
     parts.push(
-        exhibits.conversation.as_ref().map_or_else(|| final_message(&history.reply), |it| data("Its conversation", it)),
+        exhibits
+            .conversation
+            .as_ref()
+            .map_or_else(|| final_message(&progress.passes.reply), |it| data("Its conversation", it)),
     );
-    parts.extend(history.unmet().map(|finding| data("A test of the goal still fails", &evidence(finding))));
+    parts.extend(progress.unmet().map(|finding| data("A test of the goal still fails", &evidence(finding))));
     parts
 }
 
-pub fn for_reviewer(text: &str, looping: &Loop, history: &RunProgress, exhibits: &Exhibits) -> String {
-    let mut parts = of_work("You review it.", history, exhibits);
-    parts.extend(history.corrections.iter().map(|text| data("Your corrections last time", text)));
+pub fn for_reviewer(text: &str, looping: &Loop, progress: &RunProgress, exhibits: &Exhibits) -> String {
+    let mut parts = of_work("You review it.", progress, exhibits);
+    parts.extend(progress.dialogue.corrections.iter().map(|text| data("Your corrections last time", text)));
     if looping.is_supervised() {
         parts.push(
             "You stand in for the owner. If the agent stopped to wait for a confirmation, give it or refuse it. If it left \
@@ -267,8 +279,8 @@ pub fn for_reviewer(text: &str, looping: &Loop, history: &RunProgress, exhibits:
     after(text, &parts)
 }
 
-pub fn for_answer(text: &str, question: &str, history: &RunProgress, exhibits: &Exhibits) -> String {
-    let mut parts = of_work("It has a question, and you stand in for the owner.", history, exhibits);
+pub fn for_answer(text: &str, question: &str, progress: &RunProgress, exhibits: &Exhibits) -> String {
+    let mut parts = of_work("It has a question, and you stand in for the owner.", progress, exhibits);
     parts.push(data("Its question", question));
     parts.push(
         "If the work above, the spec or the folder settles it, or it is a small choice that can be undone, end with \

@@ -9,10 +9,11 @@ use crate::model::run::{Ending, Outcome};
 impl RunProgress {
     /// A failed check or a conflict of a commit that is no longer the head needs no work.
     pub fn record_fetch(&mut self, fetched: Fetched) {
-        let Some(duty) = &mut self.duty else { return };
-        let stale = self.events.extract_if(.., |event| event.detail.commit().is_some_and(|it| it != fetched.head));
+        let Some(duty) = &mut self.woken.duty else { return };
+        let stale =
+            self.woken.events.extract_if(.., |event| event.detail.commit().is_some_and(|it| it != fetched.head));
         duty.stale.extend(stale.map(|event| event.id));
-        if self.events.is_empty() && !duty.stale.is_empty() {
+        if self.woken.events.is_empty() && !duty.stale.is_empty() {
             self.bar = Some(Bar::NoEvents);
         }
         duty.fetched = Some(fetched);
@@ -20,16 +21,16 @@ impl RunProgress {
 
     /// Whether the agent has accepted something, or has taken on a check or a conflict.
     pub fn claims_a_fix(&self) -> bool {
-        let choice = |event: &Told| Some(self.duty.as_ref()?.decisions.get(&event.id)?.choice);
+        let choice = |event: &Told| Some(self.woken.duty.as_ref()?.decisions.get(&event.id)?.choice);
         let is_fixed = |event: &Told| choice(event).map_or(event.detail.commit().is_some(), |it| it == Choice::Accept);
-        self.events.is_empty() || self.events.iter().any(is_fixed)
+        self.woken.events.is_empty() || self.woken.events.iter().any(is_fixed)
     }
 
     /// A later pass may change an earlier one's mind.
     pub(super) fn record_decisions(&mut self) {
-        let Some(duty) = &mut self.duty else { return };
-        let is_known = |id: &_| self.events.iter().any(|event| event.id == *id);
-        duty.decisions.extend(tags::decisions(&self.reply).filter(|(id, _)| is_known(id)));
+        let Some(duty) = &mut self.woken.duty else { return };
+        let is_known = |id: &_| self.woken.events.iter().any(|event| event.id == *id);
+        duty.decisions.extend(tags::decisions(&self.passes.reply).filter(|(id, _)| is_known(id)));
         duty.push = None;
     }
 }
@@ -58,8 +59,8 @@ pub(super) fn after_push(ending: Ending, duty: &PullWork, push: &Push) -> Ending
 }
 
 /// No line of this is itself a tag.
-pub(super) fn instructions(duty: &PullWork, history: &RunProgress) -> String {
-    let has = |kind: fn(&Detail) -> bool| history.events.iter().any(|event| kind(&event.detail));
+pub(super) fn instructions(duty: &PullWork, progress: &RunProgress) -> String {
+    let has = |kind: fn(&Detail) -> bool| progress.woken.events.iter().any(|event| kind(&event.detail));
     let base = duty.fetched.as_ref().map_or("", |fetched| &fetched.base);
     let afterwards =
         if duty.may.push { "loopd pushes your commits afterwards" } else { "the owner looks at your commits later" };

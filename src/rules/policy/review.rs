@@ -12,14 +12,14 @@ const MAX_EXCHANGES: usize = 16 * 1024;
 impl RunProgress {
     /// Takes the planner's final message, or why it has none. `written` is the spec's path, if that is there now.
     pub fn record_plan(&mut self, reply: Result<&str, String>, written: Option<String>) -> Option<TimelineEvent> {
-        let Plan::Drafting { failures, .. } = self.plan else { return None };
-        self.question = reply.as_deref().ok().and_then(Question::of);
-        self.plan = match (reply, written) {
-            _ if self.question.is_some() => Plan::Drafting { failures: 0, why: String::new() },
+        let Plan::Drafting { failures, .. } = self.dialogue.plan else { return None };
+        self.dialogue.question = reply.as_deref().ok().and_then(Question::of);
+        self.dialogue.plan = match (reply, written) {
+            _ if self.dialogue.question.is_some() => Plan::Drafting { failures: 0, why: String::new() },
             (Ok(reply), Some(file)) => {
-                self.plan = Plan::Drafted(file);
+                self.dialogue.plan = Plan::Drafted(file);
                 // The spec holds what came of them.
-                self.exchanges.clear();
+                self.dialogue.exchanges.clear();
                 return Some(TimelineEvent::Planned { text: tags::without_tags(reply) });
             }
             (Ok(reply), None) => {
@@ -32,44 +32,44 @@ impl RunProgress {
 
     /// `has_failed` is a reviewer that did not get as far as a final message.
     pub fn record_review(&mut self, review: Review, has_failed: bool) {
-        self.failed_reviews = if has_failed { self.failed_reviews + 1 } else { 0 };
+        self.dialogue.failed_reviews = if has_failed { self.dialogue.failed_reviews + 1 } else { 0 };
         if review.verdict.is_some() {
             let unmet = review.requirements.iter().filter(|it| !it.met).map(|it| format!("Not met: {}", it.text));
             let corrections = unmet.chain([review.text.clone()]).collect::<Vec<_>>().join("\n");
-            self.corrections = (review.verdict == Some(Ruling::No)).then(|| clipped(&corrections, 8 * 1024));
+            self.dialogue.corrections = (review.verdict == Some(Ruling::No)).then(|| clipped(&corrections, 8 * 1024));
         }
         self.add_to_summary(&review.headline());
-        self.review = Some(review);
+        self.dialogue.review = Some(review);
     }
 
     /// The reviewer's answer to the builder's question. With none, the question goes to the owner.
     pub fn record_answer(&mut self, answer: Option<String>) -> Option<TimelineEvent> {
         let Some(text) = answer else {
-            self.question.iter_mut().for_each(|question| question.is_passed_on = true);
+            self.dialogue.question.iter_mut().for_each(|question| question.is_passed_on = true);
             return None;
         };
         self.note_exchange("The reviewer answered, for the owner", &text);
         // It has just seen the work, and does not take it for done.
-        self.review = Some(Review { verdict: Some(Ruling::No), requirements: Vec::new(), text: text.clone() });
+        self.dialogue.review = Some(Review { verdict: Some(Ruling::No), requirements: Vec::new(), text: text.clone() });
         Some(TimelineEvent::Answer { by: Speaker::Reviewer, text })
     }
 
     /// Takes the owner's word. A rejection with no text is not for the run to hear.
     pub fn hear(&mut self, word: Word) -> TimelineEvent {
-        let is_planning = self.started == 0;
+        let is_planning = self.passes.started == 0;
         let happening = match word {
             Word::Approve | Word::Reject(None) => {
                 if is_planning {
-                    self.plan = Plan::Approved;
+                    self.dialogue.plan = Plan::Approved;
                 }
-                self.is_approved = !is_planning;
+                self.dialogue.is_approved = !is_planning;
                 self.doubt_checks();
                 return TimelineEvent::Approved;
             }
-            Word::Reply(text) | Word::Reject(Some(text)) if self.question.is_some() => {
+            Word::Reply(text) | Word::Reject(Some(text)) if self.dialogue.question.is_some() => {
                 self.note_exchange("The owner answered", &text);
                 // A person in the loop is its own limit.
-                self.counted = self.counted.saturating_sub(1);
+                self.passes.counted = self.passes.counted.saturating_sub(1);
                 TimelineEvent::Answer { by: Speaker::Owner, text }
             }
             Word::Reply(text) | Word::Reject(Some(text)) => {
@@ -79,34 +79,36 @@ impl RunProgress {
             }
         };
         if is_planning {
-            self.plan = Plan::Drafting { failures: 0, why: String::new() };
+            self.dialogue.plan = Plan::Drafting { failures: 0, why: String::new() };
         }
-        (self.owes_pass, self.idle_in_a_row) = (!is_planning, 0);
+        (self.passes.owes_pass, self.passes.idle_in_a_row) = (!is_planning, 0);
         happening
     }
 
     fn note_exchange(&mut self, who_said: &str, text: &str) {
-        let asked = self.question.take().map(|question| format!("You asked: {}\n", one_line(&question.text, 2000)));
-        self.exchanges.push(format!("{}{who_said}: {}", asked.unwrap_or_default(), clipped(text, 8 * 1024)));
-        while self.exchanges.iter().map(String::len).sum::<usize>() > MAX_EXCHANGES {
-            self.exchanges.remove(0);
+        let asked =
+            self.dialogue.question.take().map(|question| format!("You asked: {}\n", one_line(&question.text, 2000)));
+        self.dialogue.exchanges.push(format!("{}{who_said}: {}", asked.unwrap_or_default(), clipped(text, 8 * 1024)));
+        while self.dialogue.exchanges.iter().map(String::len).sum::<usize>() > MAX_EXCHANGES {
+            self.dialogue.exchanges.remove(0);
         }
     }
 
     /// Reopens a loop that a limit stopped. A limit that was reached is granted once more.
     pub fn extend(&mut self, looping: &Loop, extension: Extension) -> TimelineEvent {
-        let is_out_of_passes = self.max_passes(looping).is_some_and(|max| self.counted >= max);
+        let is_out_of_passes = self.max_passes(looping).is_some_and(|max| self.passes.counted >= max);
         let passes = extension.passes.or(looping.max_passes.filter(|_| is_out_of_passes));
-        self.pass_limit = passes.map(|more| self.counted.saturating_add(more)).or(self.pass_limit);
-        let time = looping.max_time.filter(|max| self.worked_millis >= max.as_millis());
-        self.worked_millis = if time.is_some() { 0 } else { self.worked_millis };
-        (self.failed_in_a_row, self.idle_in_a_row, self.failed_reviews, self.trouble) = (0, 0, 0, None);
-        if let Plan::Drafting { failures, .. } = &mut self.plan {
+        self.passes.pass_limit = passes.map(|more| self.passes.counted.saturating_add(more)).or(self.passes.pass_limit);
+        let time = looping.max_time.filter(|max| self.passes.worked_millis >= max.as_millis());
+        self.passes.worked_millis = if time.is_some() { 0 } else { self.passes.worked_millis };
+        (self.passes.failed_in_a_row, self.passes.idle_in_a_row, self.dialogue.failed_reviews, self.provider.trouble) =
+            (0, 0, 0, None);
+        if let Plan::Drafting { failures, .. } = &mut self.dialogue.plan {
             *failures = 0;
         }
-        self.owes_pass = self.started > 0;
-        if !self.owes_pass {
-            (self.when, self.until, self.goal, self.trial) = (None, None, None, None);
+        self.passes.owes_pass = self.passes.started > 0;
+        if !self.passes.owes_pass {
+            (self.checks.when, self.checks.until, self.checks.goal, self.checks.trial) = (None, None, None, None);
         }
         let more = [
             passes.map(|more| counted(more, "more pass", "more passes")),

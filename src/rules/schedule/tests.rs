@@ -168,15 +168,15 @@ fn overlap_skips_or_lets_one_wait() {
 #[test]
 fn failures_back_off_and_then_pause_and_a_success_clears_them() {
     let mut sim = Sim::added("every = '10m'\npause_after = 4", t("04 09:00"));
-    let mut history = Vec::new();
+    let mut progress = Vec::new();
     for now in ["09:00", "09:10", "09:20", "09:30", "09:40", "09:50", "10:00", "10:10", "10:20"] {
         let fate = sim.tick(&format!("04 {now}"));
         if fate.starts_with("run") {
             sim.end_run(Outcome::Failed, &format!("04 {now}:30"));
         }
-        history.push(fate.chars().next().unwrap_or('-'));
+        progress.push(fate.chars().next().unwrap_or('-'));
     }
-    assert_eq!((String::from_iter(history), sim.standing.phase), ("rrbrbbbr-".to_owned(), Phase::Paused));
+    assert_eq!((String::from_iter(progress), sim.standing.phase), ("rrbrbbbr-".to_owned(), Phase::Paused));
 
     let at = sim.at(t("04 11:05"));
     assert_eq!(words(&phases::resume(&sim.routine, &mut sim.standing, at)), "missed ×5");

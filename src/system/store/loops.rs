@@ -33,7 +33,7 @@ impl Db<'_> {
         self.change(sql, [run]).map(drop)
     }
 
-    pub fn note_progress(self, run: RunId, progress: &Progress) -> Result<()> {
+    pub fn note_tasks(self, run: RunId, progress: &Progress) -> Result<()> {
         self.change("UPDATE runs SET progress = ? WHERE id = ?", params![Json(progress), run]).map(drop)
     }
 

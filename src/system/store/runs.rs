@@ -6,7 +6,7 @@ use rusqlite::{Row, params};
 use super::providers::conversation_key;
 use super::sql::{Db, Json, Millis, Read, instant};
 use crate::model::agent::Metering;
-use crate::model::fault::Result;
+use crate::model::fault::{Fault, Result};
 use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::pull::PullRef;
 use crate::model::run::{Cause, Ending, RunState, Skip, Stretch};
@@ -113,12 +113,14 @@ impl Db<'_> {
         self.change("UPDATE runs SET cause = ?, by_hand = 1 WHERE id = ?", params![Cause::Manual, id]).map(drop)
     }
 
-    pub fn save_history(self, id: RunId, history: &RunProgress) -> Result<()> {
-        self.change("UPDATE runs SET history = ? WHERE id = ?", params![Json(history), id]).map(drop)
+    pub fn save_progress(self, id: RunId, progress: &RunProgress) -> Result<()> {
+        self.change("UPDATE runs SET history = ? WHERE id = ?", params![Json(progress.stored()), id]).map(drop)
     }
 
-    pub fn history(self, id: RunId) -> Result<Option<RunProgress>> {
-        Ok(self.value("SELECT history FROM runs WHERE id = ?", [id])?.map(|Json(history)| history))
+    pub fn progress(self, id: RunId) -> Result<Option<RunProgress>> {
+        let stored = self.value("SELECT history FROM runs WHERE id = ?", [id])?;
+        let damaged = |error| Fault::failed(format!("the stored progress of run {id} cannot be read: {error}"));
+        stored.map(|Json(stored)| RunProgress::from_stored(&stored).map_err(damaged)).transpose()
     }
 
     pub fn ask_to_stop(self, id: RunId) -> Result<()> {

@@ -58,7 +58,7 @@ pub async fn run(State(api): State<Api>, Path(id): Path<String>, Query(held): Qu
         let log = held.have.is_none().then(|| reports.transcript(id, start).map(|it| piece(it, start > 0)));
         let (request, can_continue) = reports.read(|db| {
             let request = db.requests()?.into_iter().find(|item| item.run == Some(id));
-            Ok((request, detail.run.state == RunState::Ended && db.history(id)?.is_some()))
+            Ok((request, detail.run.state == RunState::Ended && db.progress(id)?.is_some()))
         })?;
         Ok(json!({
             "run": viewer.run(&detail.run),

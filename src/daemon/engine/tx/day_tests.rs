@@ -83,17 +83,17 @@ impl Day {
         let db = Db::from(&self.connection);
         let Some(run) = db.open_runs_in(RunState::Queued).unwrap().into_iter().next() else { return false };
         db.start_run(run.id, run.revision, false, self.now).unwrap();
-        let (checklist, mut history) = (checklist::parse(&self.file, None), RunProgress::default());
+        let (checklist, mut progress) = (checklist::parse(&self.file, None), RunProgress::default());
         let time = self.now.strftime("%R").to_string();
         let ending = loop {
-            match policy::next(&self.routine, &history) {
+            match policy::next(&self.routine, &progress) {
                 Next::Survey => {
                     let tx = Tx::new(db, &self.config, Period::millis(7).after(self.now), self.start);
-                    history.agenda = Some(tx.ops(&self.routine).agenda(&checklist, &run).unwrap());
+                    progress.checklist.agenda = Some(tx.ops(&self.routine).agenda(&checklist, &run).unwrap());
                 }
-                Next::Check(gate, _) => history.record_check(gate, Finding::new(self.gates, "so")),
+                Next::Check(gate, _) => progress.record_check(gate, Finding::new(self.gates, "so")),
                 Next::Pass => {
-                    let agenda = history.agenda.clone().unwrap();
+                    let agenda = progress.checklist.agenda.clone().unwrap();
                     let with_work = agenda.with_work();
                     let due: Vec<_> = checklist.due(&with_work, agenda.beat).map(|part| &*part.title).collect();
                     self.calls.push(format!("{time} {}", due.join("+")));
@@ -101,7 +101,7 @@ impl Day {
                     let end =
                         if reply == "FAIL" { WorkEnd::Failed(format!("no route at {time}")) } else { WorkEnd::Exited };
                     let report = WorkReport { reply, ..WorkReport::new(end) };
-                    let result = history.record_pass(&self.routine, &report);
+                    let result = progress.record_pass(&self.routine, &report);
                     db.begin_pass(run.id, 1, self.now).unwrap();
                     db.end_pass(run.id, 1, &result, &report, self.now).unwrap();
                 }

@@ -17,12 +17,12 @@ impl Tx<'_> {
         match conclusion {
             Conclusion::Ended(ending) => self.finish_run(&run, ending),
             _ if self.db.is_asked_to_stop(id)? && !run.is_away => self.finish_run(&run, &policy::stopped(Stop::Asked)),
-            Conclusion::Waits(history, wait) => {
+            Conclusion::Waits(progress, wait) => {
                 // With a revision that no longer reads, there is nothing to go on with.
                 let Some(page) = self.page_of(&run.routine)? else {
                     return self.finish_run(&run, &Ending::abandoned(run.cause));
                 };
-                wait.record(self.ops(&page.routine), id, history)?;
+                wait.record(self.ops(&page.routine), id, progress)?;
                 self.claim(&run.routine)
             }
         }

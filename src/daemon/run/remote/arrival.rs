@@ -30,7 +30,7 @@ const SLOWEST_LOOK: Duration = Duration::from_secs(1);
 /// Returns the job with the worker's paths in it.
 pub async fn arrive(
     job: &Job,
-    history: &RunProgress,
+    progress: &RunProgress,
     transcript: Transcript,
     locks: Vec<Lock>,
     stop: StopSignal,
@@ -51,15 +51,15 @@ pub async fn arrive(
         is_doubted: false,
         delay: None,
     });
-    let arrived = away.settle_in(history).await;
+    let arrived = away.settle_in(progress).await;
     (Place::Away(away), arrived)
 }
 
 impl Away {
-    async fn settle_in(&mut self, history: &RunProgress) -> Result<Job, Leave> {
+    async fn settle_in(&mut self, progress: &RunProgress) -> Result<Job, Leave> {
         let job = self.job.clone();
         let pool = job.routine.pool.clone().ok_or_else(|| Fault::failed("its routine has no pool"))?;
-        let (name, has_begun) = (pool.name.clone(), history.started > 0);
+        let (name, has_begun) = (pool.name.clone(), progress.passes.started > 0);
         let recall = move |job: &Job, db: Db<'_>| {
             let run = db.open_run(job.id)?;
             // One that has done nothing yet may as well go to any worker.
@@ -82,7 +82,7 @@ impl Away {
         let there = routine::parse_in(&snapshot, posting.clone.as_deref())?.routine;
         let there = Routine { budget: job.routine.budget.clone(), notify: job.routine.notify.clone(), ..there };
         self.job.routine = Arc::new(there).for_run(job.routine.part == Part::Child);
-        (self.site, self.stance) = (site(&self.job, history), None);
+        (self.site, self.stance) = (site(&self.job, progress), None);
         Ok(self.job.clone())
     }
 

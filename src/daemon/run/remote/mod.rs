@@ -114,11 +114,11 @@ impl Away {
     }
 
     /// Follows the step that the last daemon left, and returns its report if it was the pass that is open.
-    pub async fn catch_up(&mut self, history: &RunProgress) -> Result<Option<Result<Value, Leave>>, Leave> {
+    pub async fn catch_up(&mut self, progress: &RunProgress) -> Result<Option<Result<Value, Leave>>, Leave> {
         let Some((remote_step, is_open)) = self.left.take() else { return Ok(None) };
         let charge = remote_step.charge.clone();
-        let is_pass = matches!(charge.role, Role::Work | Role::Reduce) && charge.pass == history.started + 1;
-        if !(is_open || is_pass && history.is_in_pass) {
+        let is_pass = matches!(charge.role, Role::Work | Role::Reduce) && charge.pass == progress.passes.started + 1;
+        if !(is_open || is_pass && progress.passes.is_in_pass) {
             return Ok(None);
         }
         self.note(&format!("following the step that is on {}", self.worker()));
