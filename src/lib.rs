@@ -2,6 +2,11 @@
 //!
 //! This library is only the body of the two binaries. `docs/architecture.md` is the map.
 
+#![cfg_attr(
+    not(feature = "temporal"),
+    allow(dead_code, reason = "only workers use some of it; lint with all features")
+)]
+
 mod daemon;
 #[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]

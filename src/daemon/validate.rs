@@ -21,7 +21,7 @@ use crate::system::github::api_url;
 use crate::system::load::{self, Surroundings, as_diagnostic, read_env};
 use crate::system::os::landlock;
 use crate::system::project;
-use crate::work::agent::choice;
+use crate::work::agent::{self, choice};
 use crate::work::exec;
 
 /// How the routine is being offered, which decides how strict its times are.
@@ -81,7 +81,7 @@ fn test_command(routine: &Routine) -> Result<(), Diagnostic> {
 
 fn pool(routine: &Routine, spans: &Spans, config: &Config) -> Result<(), Diagnostic> {
     let diagnostic = match &config.temporal {
-        _ if !cfg!(feature = "temporal") => Diagnostic::without_temporal("`pool`"),
+        _ if let Err(lack) = crate::daemon::run::pools("`pool`") => lack,
         None => Diagnostic::no_temporal_server(),
         Some(_) if routine.calls_model() && spans.of(&["dir", "repo"]).is_none() => Diagnostic::new(
             "a routine with a `pool` must say where its agent works",
@@ -166,8 +166,8 @@ fn idle_patterns(routine: &Routine) -> Vec<String> {
 
 fn work_file(routine: &Routine, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
     let (Work::PromptFile(file) | Work::Checklist(file)) = &routine.work else { return Ok(()) };
-    if !encoding::is_unicode(&load::bytes(file).map_err(as_diagnostic)?) {
-        warnings.push(format!("{} is not UTF-8, and is read as Windows-1252; save it as UTF-8", file.display()));
+    if !encoding::decode(&load::bytes(file).map_err(as_diagnostic)?).1 {
+        warnings.push(format!("{} is not UTF-8, so some of its characters are lost; save it as UTF-8", file.display()));
     }
     Ok(())
 }
@@ -210,7 +210,7 @@ fn agents(
             warnings.push(format!("{}, so what is due goes to the inbox as it is", diagnostic.cause));
             continue;
         }
-        choice::fits(&profile, context).map_err(|diagnostic| diagnostic.at(at(&[])))?;
+        agent::of(profile.kind).fits(&profile, context).map_err(|diagnostic| diagnostic.at(at(&[])))?;
         // The rest reads the agent's own files, and a folder may hold many thousands of routines.
         if source == Source::Folder {
             continue;

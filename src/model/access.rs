@@ -3,7 +3,6 @@
 use sha2::{Digest, Sha256};
 
 use super::period::Period;
-use super::text::hex;
 
 /// It has no `Debug` and no `Display`, so that it reaches no log by accident.
 #[derive(Clone)]
@@ -11,7 +10,7 @@ pub struct Token(pub String);
 
 impl Token {
     pub fn digest(&self) -> String {
-        hex(&Sha256::digest(&self.0))
+        hex::encode(Sha256::digest(&self.0))
     }
 }
 

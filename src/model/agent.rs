@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::text::hex;
 use super::tool::ToolName;
 
 macro_rules! choices {
@@ -42,16 +41,6 @@ impl AgentKind {
 
     pub fn is_built_in(self) -> bool {
         Self::BUILT_IN.contains(&self)
-    }
-
-    pub fn npm_package(self) -> Option<&'static str> {
-        match self {
-            Self::Claude => Some("@anthropic-ai/claude-code"),
-            Self::Codex => Some("@openai/codex"),
-            Self::Gemini => Some("@google/gemini-cli"),
-            Self::Opencode => Some("opencode-ai"),
-            Self::Anthropic | Self::Openai | Self::Command => None,
-        }
     }
 }
 
@@ -109,7 +98,7 @@ pub struct AccountKey(pub String);
 
 impl AccountKey {
     pub fn of(parts: &impl Serialize) -> Self {
-        Self(hex(&Sha256::digest(serde_json::to_vec(parts).unwrap_or_default())[..12]))
+        Self(hex::encode(&Sha256::digest(serde_json::to_vec(parts).unwrap_or_default())[..12]))
     }
 }
 

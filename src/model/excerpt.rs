@@ -23,7 +23,6 @@ impl Excerpt {
     }
 
     /// What comes back of the transcript of a step on a worker.
-    #[cfg(feature = "temporal")]
     pub fn for_worker() -> Self {
         Self::new(1 << 20)
     }

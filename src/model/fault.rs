@@ -1,12 +1,15 @@
 //! Errors as a person reads them: a place, a cause and a fix.
 
 use std::fmt;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::remedy::Remedy;
 
 /// Decides the exit code of a command and the status of an API reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -28,13 +31,19 @@ pub struct Fault {
     pub fix: Option<String>,
     /// The whole report with the offending line. Never logged: a line of a user's file may hold a secret.
     pub excerpt: Option<String>,
+    /// The fix as data, where it is something to ask of loopd.
+    #[serde(default)]
+    pub remedy: Option<Box<Remedy>>,
+    /// The same may work later with nothing mended in loopd's own state, as when a disk is full.
+    #[serde(skip)]
+    pub may_pass: bool,
 }
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), fix: None, excerpt: None }
+        Self { kind, message: message.into(), fix: None, excerpt: None, remedy: None, may_pass: false }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -45,20 +54,43 @@ impl Fault {
         Self::new(FaultKind::BadInput, message)
     }
 
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Refused, message)
+    }
+
     pub fn conflict(message: impl Into<String>) -> Self {
         Self::new(FaultKind::Conflict, message)
     }
 
     pub fn io(doing: &str, path: &Path, error: &std::io::Error) -> Self {
-        let is_read_only = error.kind() == std::io::ErrorKind::ReadOnlyFilesystem;
+        let is_read_only = error.kind() == ErrorKind::ReadOnlyFilesystem;
         let fix = "mount it read-write, or under the system unit add it to ReadWritePaths";
-        let fault = Self::failed(format!("cannot {doing} {}: {error}", path.display()));
+        let kinds = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded, ErrorKind::FileTooLarge, ErrorKind::OutOfMemory];
+        // The last two numbers are those of having no descriptor left.
+        let may_pass = is_read_only || kinds.contains(&error.kind()) || matches!(error.raw_os_error(), Some(23 | 24));
+        let fault = Self { may_pass, ..Self::failed(format!("cannot {doing} {}: {error}", path.display())) };
         if is_read_only { fault.fix(fix) } else { fault }
     }
 
     pub fn fix(mut self, fix: impl Into<String>) -> Self {
         self.fix = Some(fix.into());
         self
+    }
+
+    /// `fix` gets the words for a terminal. Another face has its own.
+    pub fn remedy(self, remedy: Remedy) -> Self {
+        Self { fix: Some(remedy.as_command()), remedy: Some(Box::new(remedy)), ..self }
+    }
+
+    pub fn http_status(&self) -> u16 {
+        match self.kind {
+            FaultKind::BadInput => 400,
+            FaultKind::Refused => 403,
+            FaultKind::NotFound => 404,
+            FaultKind::Conflict => 409,
+            FaultKind::Failed => 500,
+            FaultKind::DaemonDown => 503,
+        }
     }
 
     pub fn exit_code(&self) -> u8 {

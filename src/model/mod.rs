@@ -20,6 +20,7 @@ pub mod notice;
 pub mod period;
 pub mod pool;
 pub mod pull;
+pub mod remedy;
 pub mod routine;
 pub mod run;
 pub mod schedule_state;

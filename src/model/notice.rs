@@ -160,29 +160,25 @@ pub enum Address {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Channel {
-    Slack(Address),
-    Discord(Address),
-    Telegram { server: Address, token_env: String, chat_id: String },
-    Ntfy { topic: Address, token_env: Option<String> },
-    Webhook { url: Address, token_env: Option<String> },
-    Desktop,
-    Command { program: String, args: Vec<String> },
+pub struct Channel {
+    pub kind: ChannelKind,
+    pub address: Option<Address>,
+    pub token_env: Option<String>,
+    pub chat_id: Option<String>,
+    /// A program, and its arguments.
+    pub command: Vec<String>,
 }
 
 impl Channel {
+    #[cfg(test)]
+    pub fn of(kind: ChannelKind) -> Self {
+        Self { kind, address: None, token_env: None, chat_id: None, command: Vec::new() }
+    }
+
     /// The variables that hold its address and its token.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
-        let (address, token) = match self {
-            Self::Slack(address) | Self::Discord(address) => (Some(address), None),
-            Self::Telegram { server, token_env, .. } => (Some(server), Some(token_env)),
-            Self::Ntfy { topic: address, token_env } | Self::Webhook { url: address, token_env } => {
-                (Some(address), token_env.as_ref())
-            }
-            Self::Desktop | Self::Command { .. } => (None, None),
-        };
-        let in_variable = if let Some(Address::InVariable(name)) = address { Some(name) } else { None };
-        in_variable.into_iter().chain(token)
+        let in_variable = if let Some(Address::InVariable(name)) = &self.address { Some(name) } else { None };
+        in_variable.into_iter().chain(&self.token_env)
     }
 }
 

@@ -94,19 +94,16 @@ impl Diagnostic {
 }
 
 /// Base64 in JSON.
-#[cfg(feature = "temporal")]
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Bytes(pub Vec<u8>);
 
-#[cfg(feature = "temporal")]
 impl From<Bytes> for String {
     fn from(bytes: Bytes) -> Self {
         base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes.0)
     }
 }
 
-#[cfg(feature = "temporal")]
 impl TryFrom<String> for Bytes {
     type Error = base64::DecodeError;
 

@@ -121,6 +121,29 @@ impl Routine {
         Arc::new(Self { part: Part::Parent(child), looping: None, context: Context::Fresh, work, ..Self::clone(&self) })
     }
 
+    /// With the limits of a newer revision, which hold for a run whatever revision it began under.
+    pub fn with_limits_of(mut self, newer: &Self) -> Self {
+        self.budget = newer.budget.clone();
+        if let Some((own, newer)) = self.each.as_mut().zip(newer.each.as_ref()) {
+            own.budget = newer.budget.clone();
+        }
+        if let Some((own, newer)) = self.looping.as_mut().zip(newer.looping.as_ref()) {
+            (own.max_passes, own.max_time, own.stall_after) = (newer.max_passes, newer.max_time, newer.stall_after);
+        }
+        self
+    }
+
+    /// What a run that began under it goes on with.
+    pub fn brought_up_to(&self, newest: &Self) -> Self {
+        Self { notify: newest.notify.clone(), ..self.clone() }.with_limits_of(newest)
+    }
+
+    /// Whether `newer` has other limits, and asks for nothing else. Whose PATH it has is no part of the edit.
+    pub fn differs_only_in_limits(&self, newer: &Self) -> bool {
+        let old = Self { path: newer.path.clone(), ..self.clone() };
+        old != *newer && old.with_limits_of(newer) == *newer
+    }
+
     /// Whether a pass that is cut off can be followed by another.
     pub fn goes_on(&self) -> bool {
         self.looping.is_some() || self.each.is_some()

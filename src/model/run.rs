@@ -30,6 +30,8 @@ words! {
     RunState { Queued, Running, Waiting, Ended }
     Outcome { Ok, Quiet, Verified, Reviewed, Claimed, Exhausted, Stalled, OverBudget, TimedOut, Failed, Cancelled, Interrupted, Skipped }
     Skip { Gate, NothingDue, InactiveHours, Overlap, Missed, Budget, Backoff, Done }
+    /// Why a run that has not ended is not at work.
+    WaitsFor { Slot, Folder, Reply, Approval, Children, Provider, Quota, Pause, Brake }
     /// What started a run.
     Cause {
         Schedule,
@@ -42,6 +44,22 @@ words! {
         Manual,
         /// `loopctl run`, which owns the run itself.
         Foreground,
+    }
+}
+
+impl WaitsFor {
+    /// What follows "waiting for".
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Slot => "a slot",
+            Self::Folder => "its folder",
+            Self::Reply | Self::Approval => "you",
+            Self::Children => "its children",
+            Self::Provider => "its provider",
+            Self::Quota => "its quota",
+            Self::Pause => "a resume",
+            Self::Brake => "the brake",
+        }
     }
 }
 
@@ -174,6 +192,9 @@ pub struct Run {
     pub usage: Spend,
     /// What it needs of a person.
     pub awaits: Option<Awaited>,
+    /// Null unless it is queued or waiting.
+    #[serde(default)]
+    pub waits_for: Option<WaitsFor>,
     /// Of its task list.
     pub progress: Option<Progress>,
     /// Of its worktree, for as long as that branch is there.

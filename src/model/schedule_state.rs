@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ScheduleState {
     pub phase: Phase,
-    /// Why it is not active.
+    /// The brake is on, and it has not been freed from it. This is read from the brake, and is not stored with the rest.
+    pub is_braked: bool,
+    /// Why its phase is not active.
     pub reason: Option<String>,
     /// When its trigger was set: the origin of an `every` grid, and of "in 2h".
     pub anchor: Timestamp,
@@ -21,14 +23,31 @@ pub struct ScheduleState {
     pub backoff_until: Option<Timestamp>,
 }
 
+impl ScheduleState {
+    pub fn is_active(&self) -> bool {
+        self.state() == RoutineState::Active
+    }
+
+    /// As its owner sees it.
+    pub fn state(&self) -> RoutineState {
+        if self.is_held_by_the_brake() { RoutineState::Paused } else { self.phase.state() }
+    }
+
+    pub fn why(&self) -> Option<String> {
+        if self.is_held_by_the_brake() { Some("by `loopctl pause --all`".to_owned()) } else { self.reason.clone() }
+    }
+
+    fn is_held_by_the_brake(&self) -> bool {
+        self.is_braked && self.phase == Phase::Active
+    }
+}
+
 /// A routine's state, with the distinctions that decide what can undo it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
     Active,
     Paused,
-    /// Paused by `pause --all`.
-    Braked,
     Finished,
     /// Finished because its file left a routines folder.
     Orphaned,
@@ -46,7 +65,7 @@ impl Phase {
     pub fn state(self) -> RoutineState {
         match self {
             Self::Active => RoutineState::Active,
-            Self::Paused | Self::Braked => RoutineState::Paused,
+            Self::Paused => RoutineState::Paused,
             Self::Finished | Self::Orphaned | Self::Shelved | Self::Removed => RoutineState::Finished,
         }
     }

@@ -11,6 +11,7 @@ use super::fault::Result;
 use super::id::{RoutineName, RunId};
 use super::limit::{Ask, Gauge, Grant, Refusal};
 use super::money::Prices;
+use super::period::Period;
 use super::routine::{Sandbox, Timeouts};
 use super::story::Diffstat;
 use super::task::Subject;
@@ -33,9 +34,11 @@ pub struct Site {
     /// For a child of a fan-out: its parent, and its item.
     pub child_of: Option<(RunId, String)>,
     pub sandbox: Option<Sandbox>,
+    /// Of a pass, which bounds git too.
+    #[serde(default)]
+    pub timeout: Option<Period>,
 }
 
-#[cfg(feature = "temporal")]
 impl Site {
     /// For the steps that need nothing of the routine.
     pub fn bare(routine: RoutineName, run: RunId) -> Self {
@@ -50,6 +53,7 @@ impl Site {
             prices: Prices::new(),
             child_of: None,
             sandbox: None,
+            timeout: None,
         }
     }
 }

@@ -97,10 +97,6 @@ pub fn without_mentions(text: &str) -> String {
     safe
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// Stores a type as the text that it is parsed from.
 macro_rules! stored_as_text {
     ($kind:ty, $text:expr) => {

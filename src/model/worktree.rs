@@ -90,6 +90,11 @@ pub struct Purpose {
 }
 
 impl Worktree {
+    /// Once its folder has gone. `tip` is its branch's last commit, if it has changed anything.
+    pub fn retired(self, tip: Option<String>) -> Self {
+        Self { stage: if tip.is_some() { Stage::Kept } else { Stage::Gone }, tip, ..self }
+    }
+
     /// Its folder is still on a worker.
     pub fn is_out(&self) -> bool {
         self.away.is_some() && self.stage.has_folder()

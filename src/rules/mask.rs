@@ -31,7 +31,8 @@ impl Secrets {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.stream().finish_with(text.as_bytes())).into_owned()
+        let masked = self.stream().finish_with(text.as_bytes());
+        String::from_utf8(masked).unwrap_or_else(|cut| String::from_utf8_lossy(cut.as_bytes()).into_owned())
     }
 
     /// Going only by long ones, as a short value of an env file may be an ordinary word.
@@ -61,8 +62,13 @@ impl Masker {
 
     fn mask(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8> {
         let Some((finder, forms)) = self.secrets.0.as_deref() else { return bytes.to_vec() };
-        self.held.extend_from_slice(bytes);
-        let text = &self.held;
+        let mut held = std::mem::take(&mut self.held);
+        let text = if held.is_empty() {
+            bytes
+        } else {
+            held.extend_from_slice(bytes);
+            &held
+        };
         let undecided_from = |from: usize| {
             let open = forms.iter().filter(|_| !is_last).filter_map(|form| unfinished(&text[from..], form.as_bytes()));
             open.min().map_or(text.len(), |at| from + at)
@@ -80,7 +86,7 @@ impl Masker {
             }
         }
         masked.extend_from_slice(&text[done..undecided]);
-        self.held.drain(..undecided);
+        self.held = text[undecided..].to_vec();
         masked
     }
 }

@@ -3,6 +3,7 @@
 pub mod alert;
 pub mod budget;
 pub mod checklist;
+pub mod lifecycle;
 pub mod mask;
 pub mod policy;
 pub mod routine;

@@ -1,7 +1,7 @@
 //! How a project runs its tests, and what a new checkout of it needs first, as its own files tell.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::model::text::quoted;
 use crate::system::git::Git;
 use crate::system::load::prose;
+use crate::system::os::helper::Helper;
+use crate::system::os::keeper::Launch;
 
 /// What `loopctl init` writes where it finds no test command, and `check` refuses.
 pub const TO_FILL_IN: &str = "YOUR_TEST_COMMAND";
@@ -192,13 +194,8 @@ fn pip(dir: Folder<'_>, project: &Value, extra: Option<String>, group: Option<St
 
 fn has_pytest() -> bool {
     // From elsewhere, so that nothing of the project is imported.
-    let mut python = Command::new("python3");
-    python
-        .args(["-c", "import pytest"])
-        .current_dir("/")
-        .stdin(Stdio::null())
-        .output()
-        .is_ok_and(|it| it.status.success())
+    let python = Launch { dir: "/".into(), ..Launch::of(Path::new("python3"), &["-c", "import pytest"]) };
+    Helper::new(python, Duration::from_secs(30)).run_blocking().is_ok_and(|it| it.has_succeeded())
 }
 
 fn node(dir: Folder<'_>) -> Option<Tests> {

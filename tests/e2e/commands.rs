@@ -26,7 +26,7 @@ fn with_the_daemon_down_reads_work_and_say_so_and_changes_exit_3() {
         [&status["daemon"]["running"], &status["routines"][0]["last_run"]["reply"]],
         [&json!(false), &json!("hello")]
     );
-    for args in ["add job.toml", "start job", "stop job", "pause job", "pause --all", "resume job", "rm job", "reload"]
+    for args in ["add job.toml", "start job", "stop job", "pause job", "resume --all", "resume job", "rm job", "reload"]
     {
         assert_eq!(home.ctl(args).code, 3, "{args}");
     }

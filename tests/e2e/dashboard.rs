@@ -101,3 +101,31 @@ fn watch_prints_the_status_again_when_it_changes() {
     home.ok("rm job");
     assert!(watch.wait().unwrap().success());
 }
+
+#[test]
+fn it_says_why_a_run_waits_and_never_advises_a_command() {
+    let home = Home::started();
+    let port = Port::of(&home);
+    home.add("asker", &agent("echo '<ask>Which?</ask>'", "every = '1h'\naccess = 'read'"));
+    home.add("broken", &agent("exit 1", "every = '1s'\npause_after = 1\naccess = 'read'"));
+    home.add("worker", &agent("echo begun > begun; hold never", "every = '1h'"));
+    home.await_wait("asker", "reply");
+    home.await_state("broken", "paused");
+    home.await_file("begun");
+    home.write("asker.toml", "shell = 'true'");
+    home.ok("pause --all");
+    assert_has(port.ok("GET /", "").text, "waiting for the brake");
+    for path in ["/", "/inbox", "/routines/asker", "/routines/broken", "/routines/worker", "/runs/1", "/runs/99"] {
+        let page = port.send(&format!("GET {path}"), &[&port.bearer], "").text;
+        // The transcript is a record of what was said, and the notice of a lost daemon has no other way to offer.
+        let shown = page.split("<main").nth(1).unwrap().split("id=\"log\"").next().unwrap();
+        assert!(!shown.contains("loopctl"), "{path}: {shown}");
+    }
+
+    let refusal =
+        |headers: &[&str]| port.send("POST /v1/routines/asker/start", headers, "").text.parse::<Value>().unwrap();
+    let [for_script, for_page] = [refusal(&[&port.bearer]), refusal(&[&port.bearer, "X-Loopd-Dashboard: 1"])];
+    assert_eq!(for_script["error"]["remedy"], json!({ "action": "resume", "routine": "asker" }));
+    assert_eq!(for_script["error"]["fix"], "run `loopctl resume asker` first");
+    assert_eq!(for_page["error"]["fix"], "press Resume on the page of asker first");
+}

@@ -50,12 +50,12 @@ fn a_question_holds_no_slot_is_sent_once_and_outlasts_restarts() {
 }
 
 #[test]
-fn a_run_that_waits_is_no_overlap_and_outlasts_its_routines_end() {
+fn a_run_that_waits_outlasts_its_routines_end() {
     let home = Home::started();
-    home.add(
-        "job",
-        &agent("[ $LOOPD_RUN$LOOPD_PASS = 11 ] && echo '<ask>Well?</ask>' || echo Fine.", "every = '1s'\nmax_runs = 1"),
-    );
+    let job = |keys| agent("[ $LOOPD_PASS = 1 ] && echo '<ask>Well?</ask>' || echo Fine.", keys);
+    home.add("job", &job("every = '1h'"));
+    home.await_run("job", "waiting");
+    home.add("job", &job("every = '1h'\nexpires = '1s'"));
     home.await_state("job", "finished");
     home.ok("reply 1 yes");
     until("the first run to end", || home.runs("job")[0]["reply"] == "Fine.");

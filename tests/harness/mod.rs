@@ -251,6 +251,13 @@ impl Home {
         eventually(&format!("a run of {name} that is {word}"), || self.runs(name).into_iter().find(is_it))
     }
 
+    /// Waits for a run that waits for `what`.
+    #[track_caller]
+    pub fn await_wait(&self, name: &str, what: &str) -> Value {
+        let is_it = |run: &Value| run["waits_for"] == what;
+        eventually(&format!("a run of {name} that waits for {what}"), || self.runs(name).into_iter().find(is_it))
+    }
+
     #[track_caller]
     pub fn await_state(&self, name: &str, state: &str) -> Value {
         eventually(&format!("{name} to be {state}"), || {

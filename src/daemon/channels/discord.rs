@@ -4,13 +4,22 @@ use serde_json::json;
 
 use super::http::Request;
 use super::text::{fit, utf16, whole};
-use crate::model::notice::Message;
+use super::{Delivery, Keys, Service};
+use crate::model::notice::{Channel, DeliveryError, Message};
 use crate::model::text::without_mentions;
 
 const LIMIT: usize = 2000;
 const SUPPRESS_EMBEDS: u8 = 4;
 
-pub fn request(mut hook: url::Url, message: &Message) -> Request {
+pub struct Discord;
+
+impl Service for Discord {
+    fn prepare(&self, channel: &Channel, message: &Message, keys: &mut Keys) -> Result<Delivery, DeliveryError> {
+        Ok(request(keys.address(channel.address.as_ref())?, message).into())
+    }
+}
+
+fn request(mut hook: url::Url, message: &Message) -> Request {
     // Without it, Discord answers before it knows whether the message was saved.
     hook.query_pairs_mut().append_pair("wait", "true");
     let content = escaped(&whole(message));

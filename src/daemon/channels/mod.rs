@@ -13,12 +13,45 @@ mod webhook;
 use crate::model::agent::Env;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
-use crate::model::notice::{Address, Channel, DeliveryError, DeliveryErrorKind, Kind, Message};
+use crate::model::notice::{Address, Channel, ChannelKind, DeliveryError, DeliveryErrorKind, Kind, Message};
 use crate::model::text::one_line;
 use crate::rules::mask::Secrets;
 use crate::system::load;
 use crate::system::os::clock;
 use crate::system::os::places::Places;
+
+fn service(kind: ChannelKind) -> &'static dyn Service {
+    match kind {
+        ChannelKind::Slack => &slack::Slack,
+        ChannelKind::Discord => &discord::Discord,
+        ChannelKind::Telegram => &telegram::Telegram,
+        ChannelKind::Ntfy => &ntfy::Ntfy,
+        ChannelKind::Webhook => &webhook::Webhook,
+        ChannelKind::Desktop => &desktop::Desktop,
+        ChannelKind::Command => &program::AnyProgram,
+    }
+}
+
+/// A kind of channel.
+trait Service: Sync {
+    fn prepare(&self, channel: &Channel, message: &Message, keys: &mut Keys) -> Result<Delivery, DeliveryError>;
+
+    /// The one that [`Delivery::Run`] starts.
+    fn program<'a>(&self, _: &'a Channel) -> Option<&'a str> {
+        None
+    }
+}
+
+enum Delivery {
+    Post(Box<http::Request>),
+    Run { args: Vec<String>, input: Option<String> },
+}
+
+impl From<http::Request> for Delivery {
+    fn from(request: http::Request) -> Self {
+        Self::Post(Box::new(request))
+    }
+}
 
 /// The variables of `config.toml`'s `env_file`, over the process's own.
 struct Keys {
@@ -43,8 +76,8 @@ impl Keys {
         name.map(|name| self.variable(name)).transpose()
     }
 
-    fn address(&mut self, address: &Address) -> Result<url::Url, DeliveryError> {
-        let text = match address {
+    fn address(&mut self, address: Option<&Address>) -> Result<url::Url, DeliveryError> {
+        let text = match address.ok_or_else(|| misconfigured("it has no address"))? {
             Address::Written(text) => text.clone(),
             Address::InVariable(name) => self.variable(name)?,
         };
@@ -102,11 +135,7 @@ pub async fn test(mut channels: Vec<String>, config: &Config, places: &Places) -
 
 /// The program that a channel runs, if it runs one.
 pub fn program_of(channel: &Channel) -> Option<&str> {
-    match channel {
-        Channel::Desktop => Some(desktop::PROGRAM),
-        Channel::Command { program, .. } => Some(program),
-        _ => None,
-    }
+    service(channel.kind).program(channel)
 }
 
 pub async fn send(name: &str, message: &Message, config: &Config, places: &Places) -> Result<(), DeliveryError> {
@@ -122,25 +151,10 @@ pub async fn send(name: &str, message: &Message, config: &Config, places: &Place
 }
 
 async fn deliver(channel: &Channel, message: &Message, keys: &mut Keys, places: &Places) -> Result<(), DeliveryError> {
-    let request = match channel {
-        Channel::Slack(hook) => slack::request(keys.address(hook)?, message),
-        Channel::Discord(hook) => discord::request(keys.address(hook)?, message),
-        Channel::Telegram { server, token_env, chat_id } => {
-            telegram::request(keys.address(server)?, &keys.variable(token_env)?, chat_id, message)
+    match service(channel.kind).prepare(channel, message, keys)? {
+        Delivery::Post(request) => http::post(*request).await,
+        Delivery::Run { args, input } => {
+            program::run(program_of(channel).unwrap_or_default(), args, input, &keys.file, places).await
         }
-        Channel::Ntfy { topic, token_env } => {
-            ntfy::request(keys.address(topic)?, keys.token(token_env.as_ref())?, message)
-        }
-        Channel::Webhook { url, token_env } => {
-            webhook::request(keys.address(url)?, keys.token(token_env.as_ref())?, message)
-        }
-        Channel::Desktop => {
-            return program::run(desktop::PROGRAM, desktop::args(message), None, &keys.file, places).await;
-        }
-        Channel::Command { program, args } => {
-            let input = serde_json::json!(message).to_string() + "\n";
-            return program::run(program, args.clone(), Some(input), &keys.file, places).await;
-        }
-    };
-    http::post(request).await
+    }
 }

@@ -2,15 +2,27 @@
 
 use std::time::Duration;
 
+use super::{Delivery, Keys, Service};
 use crate::model::agent::Env;
-use crate::model::notice::{DeliveryError, DeliveryErrorKind};
-use crate::system::os::keeper::{Exit, Launch};
+use crate::model::notice::{Channel, DeliveryError, DeliveryErrorKind, Message};
+use crate::system::os::helper::{Helper, Unfinished};
+use crate::system::os::keeper::Launch;
 use crate::system::os::places::Places;
-use crate::system::os::supervised::{Output, Supervised};
-use crate::system::os::systemd::PRIVATE_VARIABLES;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_COMPLAINT: usize = 8 * 1024;
+
+pub struct AnyProgram;
+
+impl Service for AnyProgram {
+    fn prepare(&self, channel: &Channel, message: &Message, _: &mut Keys) -> Result<Delivery, DeliveryError> {
+        let input = Some(serde_json::json!(message).to_string() + "\n");
+        Ok(Delivery::Run { args: channel.command.iter().skip(1).cloned().collect(), input })
+    }
+
+    fn program<'a>(&self, channel: &'a Channel) -> Option<&'a str> {
+        channel.command.first().map(String::as_str)
+    }
+}
 
 pub async fn run(
     program: &str,
@@ -19,31 +31,16 @@ pub async fn run(
     env: &Env,
     places: &Places,
 ) -> Result<(), DeliveryError> {
-    let removed = PRIVATE_VARIABLES.into_iter().map(|name| (name.to_owned(), None));
-    let env = removed.chain(env.iter().map(|(name, value)| (name.clone(), Some(value.clone())))).collect();
+    let env = env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
     let dir = if places.config.is_dir() { &places.config } else { &places.state }.clone();
-    let launch = Launch { name: None, program: program.to_owned(), args, dir, env, input, writable: None };
-    let failure = |kind, how: &str| DeliveryError { kind, why: format!("`{program}` {how}") };
-    let mark = format!("{}:{}", places.tag(), uuid::Uuid::new_v4());
-    let mut supervised = Supervised::spawn(launch, &mark, &[])
-        .await
-        .map_err(|error| failure(DeliveryErrorKind::Down, &error.to_string()))?;
-    let mut complaint = Vec::new();
-    let exit = async {
-        loop {
-            match supervised.next().await {
-                Output::Stderr(bytes) if complaint.len() < MAX_COMPLAINT => complaint.extend(bytes),
-                Output::Stdout(_) | Output::Stderr(_) => {}
-                Output::Ended(farewell) => return farewell.exit,
-            }
+    let launch = Launch { program: program.to_owned(), args, dir, env, input, ..Launch::default() };
+    let failure = |kind, how: &str| Err(DeliveryError { kind, why: format!("`{program}` {how}") });
+    match Helper::new(launch, TIMEOUT).run().await {
+        Ok(done) if done.has_succeeded() => Ok(()),
+        Ok(done) => failure(DeliveryErrorKind::Down, &format!("failed: {}", String::from_utf8_lossy(&done.stderr))),
+        Err(Unfinished::NeverStarted(why)) => {
+            failure(DeliveryErrorKind::Misconfigured, &format!("could not be started: {why}"))
         }
-    };
-    match tokio::time::timeout(TIMEOUT, exit).await {
-        Ok(Exit::Code(0)) => Ok(()),
-        Ok(Exit::NeverStarted(why)) => {
-            Err(failure(DeliveryErrorKind::Misconfigured, &format!("could not be started: {why}")))
-        }
-        Ok(_) => Err(failure(DeliveryErrorKind::Down, &format!("failed: {}", String::from_utf8_lossy(&complaint)))),
-        Err(_) => Err(failure(DeliveryErrorKind::Down, "took over 30 seconds")),
+        Err(why) => failure(DeliveryErrorKind::Down, &why.to_string()),
     }
 }

@@ -1,76 +1,96 @@
-//! The queue, and the runs at work.
+//! Starts the runs that the queue gives seats to, and keeps hold of them until their conclusions are recorded.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use super::command::Runs;
-use super::listeners::RunIntervals;
-use super::tx::Ticket;
-use crate::daemon::run::{self, Conclusion, Job};
+use crate::daemon::command::Runs;
+use crate::daemon::ops::{Conclusion, LeftOff};
+use crate::daemon::run::{self, Job, Terms};
+use crate::daemon::sources::RunIntervals;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId};
-use crate::model::run::{Cause, Ending, Skip};
+use crate::model::routine::Routine;
+use crate::model::run::{Ending, Outcome};
 use crate::model::step::Stop;
-use crate::rules::schedule::{Situation, Start, at_start};
+use crate::rules::lifecycle::{Lane, OpenRun, Queue, Ticket, Turn};
+use crate::rules::schedule::Situation;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
-use crate::system::store::{OpenRun, Store};
+use crate::system::store::Store;
 
 pub struct Dispatcher {
     store: Store,
     places: Arc<Places>,
     bell: Arc<Notify>,
     intervals: RunIntervals,
-    /// Ids rise with time, so this is oldest first.
-    pub queue: BTreeMap<RunId, Ticket>,
+    queue: Queue,
     /// A run stays here until its conclusion is recorded.
-    working: HashMap<RunId, Hand>,
+    working: HashMap<RunId, Driven>,
+    /// Each run's turn in its folder, which it keeps while it has lent its slot.
+    folders: HashMap<RunId, Lock>,
+    is_wanted: [watch::Sender<bool>; 3],
     tasks: JoinSet<(RunId, Return)>,
-    pub concluded: Vec<(RunId, Conclusion)>,
+    pub unrecorded: Unrecorded,
     /// Runs at work under another process: `loopctl run`, or a dead daemon's keepers.
     pub strangers: Vec<OpenRun>,
-    /// When the active hours next let a queued run start.
+    /// When the clock next lets a queued run start.
     pub opening: Option<Timestamp>,
     /// A queued run waits for a folder that another process holds.
     pub awaits_folder: bool,
 }
 
-struct Hand {
+/// What the next commit is to take in.
+#[derive(Clone, Default)]
+pub struct Unrecorded {
+    pub conclusions: Vec<(RunId, Conclusion)>,
+    pub turns: Vec<(RunId, Turn)>,
+    /// Routines with a run that was given a seat, and did not start.
+    pub withdrawn: Vec<RoutineName>,
+}
+
+impl Unrecorded {
+    pub fn is_empty(&self) -> bool {
+        self.conclusions.is_empty() && self.turns.is_empty() && self.withdrawn.is_empty()
+    }
+}
+
+struct Driven {
     routine: RoutineName,
     parent: Option<RunId>,
-    is_here: bool,
-    turn_in: Option<PathBuf>,
     stop: watch::Sender<Option<Stop>>,
+    terms: watch::Sender<Terms>,
     locks: Vec<Lock>,
 }
 
 enum Return {
     Concluded(Conclusion, Vec<Lock>),
-    /// It had left the queue already.
-    Withdrawn,
-    Postponed(Ticket, Fault),
+    /// It was not admitted, or its start could not be recorded for now.
+    Withdrawn(Result<()>),
 }
 
 impl Dispatcher {
     pub fn new(store: Store, places: Arc<Places>, bell: Arc<Notify>, intervals: RunIntervals) -> Self {
+        let (queue, working, folders, is_wanted, tasks, unrecorded, strangers) = Default::default();
+        let (opening, awaits_folder) = (None, false);
         Self {
             store,
             places,
             bell,
             intervals,
-            queue: BTreeMap::new(),
-            working: HashMap::new(),
-            tasks: JoinSet::new(),
-            concluded: Vec::new(),
-            strangers: Vec::new(),
-            opening: None,
-            awaits_folder: false,
+            queue,
+            working,
+            folders,
+            is_wanted,
+            tasks,
+            unrecorded,
+            strangers,
+            opening,
+            awaits_folder,
         }
     }
 
@@ -86,81 +106,69 @@ impl Dispatcher {
         format!("{} running, {} queued", self.working.len(), self.queue.len())
     }
 
-    /// Starts the oldest runs that can start. One that waits for its routine, its folder or its hours holds no slot.
-    pub fn dispatch(&mut self, config: &Arc<Config>, at: Situation<'_>) -> Result<()> {
-        (self.opening, self.awaits_folder) = (None, false);
-        let mut after = RunId(i64::MIN);
-        // A pool's workers have limits of their own.
-        let mut here = self.working.values().filter(|hand| hand.is_here).count();
-        while (here < config.max_concurrent || config.temporal.is_some())
-            && let Some((&id, ticket)) = self.queue.range(RunId(after.0 + 1)..).next()
-        {
-            after = id;
-            let (routine, run) = (&ticket.routine, &ticket.run);
-            let is_here = routine.pool.is_none();
-            if is_here && here >= config.max_concurrent {
-                continue;
-            }
-            let turn = routine.turn();
-            let waits = |hand: &Hand| {
-                (hand.routine == run.routine && (run.parent.is_none() || hand.parent != run.parent))
-                    || (turn.is_some() && hand.turn_in == turn)
-            };
-            // A commit that comes before a run's own start queues it again.
-            if self.working.contains_key(&id)
-                || self.working.values().any(waits)
-                || self.strangers.iter().any(|other| other.routine == run.routine)
-            {
-                continue;
-            }
-            let start = match run.cause {
-                _ if run.worked || run.by_hand || run.is_away => Start::Now,
-                Cause::Schedule | Cause::Task => at_start(routine, at),
-                Cause::Event => match routine.schedule.active_hours.opening(at.now, config.zone_of(routine)) {
-                    opening if opening > at.now => Start::At(opening),
-                    _ => Start::Now,
-                },
-                Cause::Manual | Cause::Foreground | Cause::Parent => Start::Now,
-            };
-            match start {
-                Start::At(opening) => self.opening = Some(self.opening.map_or(opening, |other| other.min(opening))),
-                Start::Never(reason) => {
-                    self.queue.remove(&id);
-                    self.concluded.push((id, Ending::skipped(Skip::InactiveHours, reason).into()));
-                }
-                Start::Now => match run::take_turn(routine, &self.places)? {
-                    Some(turn) => {
-                        self.spawn(id, turn, config);
-                        here += usize::from(is_here);
-                    }
-                    None => self.awaits_folder = true,
-                },
-            }
-        }
-        Ok(())
+    pub fn enqueue(&mut self, ticket: Ticket) {
+        self.queue.insert(ticket);
     }
 
-    fn spawn(&mut self, id: RunId, turn: Option<Lock>, config: &Arc<Config>) {
-        let Some(ticket) = self.queue.remove(&id) else { return };
+    pub fn unqueue(&mut self, id: RunId) {
+        if self.queue.remove(id) {
+            self.folders.remove(&id);
+        }
+    }
+
+    /// The error is why a folder's lock could not be tried.
+    pub fn dispatch(&mut self, config: &Arc<Config>, at: Situation<'_>) -> Result<()> {
+        let (mut result, mut awaits_folder) = (Ok(()), false);
+        let take_folder = |ticket: &Ticket| {
+            let turn =
+                run::take_turn(&ticket.routine, &self.places).map_err(|fault| result = Err(fault)).ok().flatten();
+            awaits_folder |= turn.is_none();
+            turn.map(|lock| self.folders.extend(lock.map(|lock| (ticket.run.id, lock)))).is_some()
+        };
+        let round = self.queue.dispatch(config.max_concurrent, at, &self.strangers, take_folder);
+        (self.opening, self.awaits_folder) = (round.opening, awaits_folder);
+        for (signal, is_wanted) in self.is_wanted.iter().zip(round.is_wanted) {
+            signal.send_if_modified(|was| std::mem::replace(was, is_wanted) != is_wanted);
+        }
+        self.unrecorded.conclusions.extend(round.skips.into_iter().map(|(id, ending)| (id, ending.into())));
+        self.unrecorded.turns.extend(round.turns);
+        round.starts.into_iter().for_each(|ticket| self.spawn(ticket, config));
+        result
+    }
+
+    fn spawn(&mut self, ticket: Ticket, config: &Arc<Config>) {
+        let (id, routine, config) = (ticket.run.id, Arc::clone(&ticket.routine), Arc::clone(config));
         let (stop, signal) = watch::channel(None);
-        let routine = Arc::clone(&ticket.routine);
-        let (parent, is_here, turn_in) = (ticket.run.parent, routine.pool.is_none(), routine.turn());
-        self.working
-            .insert(id, Hand { routine: routine.name.clone(), parent, is_here, turn_in, stop, locks: Vec::new() });
-        let (config, places, store) = (Arc::clone(config), Arc::clone(&self.places), self.store.clone());
-        let job = Job { id, routine, revision: ticket.revision, config, places, store, bell: Arc::clone(&self.bell) };
-        let intervals = self.intervals.clone();
+        let terms = watch::Sender::new(Terms { routine: Arc::clone(&routine), config: Arc::clone(&config) });
+        let job = Job {
+            id,
+            revision: ticket.revision,
+            terms: terms.subscribe(),
+            is_slot_wanted: self.is_wanted[Lane::of(&routine) as usize].subscribe(),
+            places: Arc::clone(&self.places),
+            store: self.store.clone(),
+            bell: Arc::clone(&self.bell),
+            routine,
+            config,
+        };
+        let (routine, parent) = (ticket.run.routine.clone(), ticket.run.parent);
+        self.working.insert(id, Driven { routine, parent, stop, terms, locks: Vec::new() });
+        let (intervals, turn) = (self.intervals.clone(), self.folders.get(&id).map(Lock::try_clone).transpose());
+        let turn = turn.map_err(|error| Fault::io("lock", &job.routine.dir, &error));
         self.tasks.spawn(async move {
-            let opener = job.clone();
-            let returned = match job.store.write_with(job.flush_at_open(), move |db| opener.open(db)).await {
-                Ok(Some(opened)) => {
+            let returned = match async { Ok::<_, Fault>((turn?, job.start().await?)) }.await {
+                Ok((turn, Some(opened))) => {
                     intervals.begin(&job.routine, id);
                     let (conclusion, locks) = run::drive(&job, opened, turn, signal).await;
                     intervals.end(&job.routine.name, id);
                     Return::Concluded(conclusion, locks)
                 }
-                Ok(None) => Return::Withdrawn,
-                Err(fault) => Return::Postponed(ticket, fault),
+                Ok((_, None)) => Return::Withdrawn(Ok(())),
+                Err(fault) if fault.may_pass => Return::Withdrawn(Err(fault)),
+                Err(fault) => {
+                    let failure = Ending::new(Outcome::Failed, format!("it could not be started: {fault}"));
+                    Return::Concluded(failure.into(), Vec::new())
+                }
             };
             (id, returned)
         });
@@ -171,33 +179,52 @@ impl Dispatcher {
         let Some(Ok((id, returned))) = self.tasks.join_next().await else { return std::future::pending().await };
         match returned {
             Return::Concluded(conclusion, locks) => {
-                self.working.entry(id).and_modify(|hand| hand.locks = locks);
-                self.concluded.push((id, conclusion));
+                self.working.entry(id).and_modify(|driven| driven.locks = locks);
+                self.unrecorded.conclusions.push((id, conclusion));
             }
-            Return::Withdrawn => drop(self.working.remove(&id)),
-            Return::Postponed(ticket, fault) => {
-                self.working.remove(&id);
-                self.queue.entry(id).or_insert(ticket);
-                return Err(fault);
+            Return::Withdrawn(result) => {
+                let routine = self.let_go(id);
+                self.unrecorded.withdrawn.extend(routine);
+                return result;
             }
         }
         Ok(())
     }
 
-    /// Lets go of the runs whose conclusions are now recorded.
+    fn let_go(&mut self, id: RunId) -> Option<RoutineName> {
+        self.queue.leave(id);
+        self.folders.remove(&id);
+        self.working.remove(&id).map(|driven| driven.routine)
+    }
+
+    /// For when all that was unrecorded has been committed.
     pub fn release(&mut self) {
-        for (id, _) in self.concluded.drain(..) {
-            self.working.remove(&id);
+        for (id, conclusion) in std::mem::take(&mut self.unrecorded).conclusions {
+            if let Conclusion::Waits(_, LeftOff::Slot { not_before }) = conclusion {
+                self.working.remove(&id);
+                self.queue.lend_slot(id, not_before);
+            } else {
+                self.let_go(id);
+            }
         }
     }
 
     pub fn stop(&self, runs: &Runs, why: Stop) {
-        for (_, hand) in self
-            .working
-            .iter()
-            .filter(|(id, hand)| hand.parent.iter().chain([*id]).any(|id| runs.includes(*id, &hand.routine)))
-        {
-            hand.stop.send_modify(|stop| *stop = stop.or(Some(why)));
+        for (id, driven) in &self.working {
+            if driven.parent.iter().chain([id]).any(|id| runs.includes(*id, &driven.routine)) {
+                driven.stop.send_modify(|stop| *stop = stop.or(Some(why)));
+            }
         }
+    }
+
+    /// Its limits hold from each run's next call.
+    pub fn revise(&self, newest: &Routine) {
+        for driven in self.working.values().filter(|driven| driven.routine == newest.name) {
+            driven.terms.send_modify(|terms| terms.routine = Arc::new(terms.routine.brought_up_to(newest)));
+        }
+    }
+
+    pub fn reconfigure(&self, config: &Arc<Config>) {
+        self.working.values().for_each(|driven| driven.terms.send_modify(|terms| terms.config = Arc::clone(config)));
     }
 }

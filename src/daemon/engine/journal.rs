@@ -2,7 +2,7 @@
 
 use tracing::{debug, info, warn};
 
-use super::command::{Change, Receipt};
+use crate::daemon::command::{Change, Receipt};
 use crate::model::id::RoutineName;
 use crate::model::run::{Outcome, Run};
 use crate::model::schedule_state::RoutineState;

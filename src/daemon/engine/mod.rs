@@ -1,9 +1,8 @@
-//! Owns the fleet: one loop that plans what is due, starts what is queued, records what has ended, and takes orders.
+//! Owns the fleet: one loop that plans what is due, starts what is queued, records what has ended, and takes commands.
 
-pub mod command;
+mod damage;
 mod dispatcher;
 mod journal;
-mod listeners;
 pub mod outbox;
 mod reload;
 mod tx;
@@ -20,13 +19,15 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use self::command::{Command, Ended, Envelope, Handle, Health, Receipt, Runs};
+use self::damage::Damage;
 use self::dispatcher::Dispatcher;
-use self::listeners::{Listeners, RunIntervals};
+use self::reload::{Asker, Reading, Reloads};
 use self::tx::{Effect, Tx};
 use self::wakes::Wakes;
 use self::watcher::Watched;
+use crate::daemon::command::{Change, Command, Ended, Envelope, Handle, Health, Receipt, Runs};
 use crate::daemon::run;
+use crate::daemon::sources::{Listeners, RunIntervals};
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
@@ -36,19 +37,21 @@ use crate::system::os::clock::{self, WallTimer};
 use crate::system::os::places::Places;
 use crate::system::os::runtime::{Caught, Signals};
 use crate::system::os::systemd;
-use crate::system::store::{Flush, Store};
+use crate::system::store::{Db, Flush, Store};
 
-/// Routines planned in one commit, so that a great many falling due together do not starve the orders.
+/// Routines planned in one commit, so that a great many falling due together do not starve the commands.
 const BATCH: usize = 500;
 /// How often to look at what other processes hold, while they hold anything.
 const POLL: Duration = Duration::from_millis(250);
+/// Files of a reload in one commit. Nothing waits for those of the first.
+const RELOAD_BATCH: usize = 100;
+const FIRST_RELOAD_BATCH: usize = 5000;
 const RETRY: Duration = Duration::from_secs(1);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(15);
 
 pub struct Engine {
     store: Store,
     places: Arc<Places>,
-    folders: Vec<PathBuf>,
     config: Arc<Config>,
     up_since: Timestamp,
     health: watch::Sender<Health>,
@@ -59,11 +62,12 @@ pub struct Engine {
     dispatcher: Dispatcher,
     watched: watch::Sender<Watched>,
     ended: Ended,
-    /// Tells the courier to look at the outbox.
+    /// Rung when something may have been posted to the outbox.
     pub bell: Arc<Notify>,
     /// The queue in the database is the last daemon's.
     queue_is_old: bool,
-    reload_due: bool,
+    reloads: Reloads,
+    damage: Damage,
     /// When a write last failed.
     failed_at: Option<Instant>,
 }
@@ -83,11 +87,13 @@ impl Engine {
             listen,
             problems: Vec::new(),
             trouble: None,
+            damaged: Default::default(),
         });
         let (sender, envelopes) = mpsc::channel(64);
         let (bell, intervals) = (Arc::default(), RunIntervals::default());
         let dispatcher = Dispatcher::new(store.clone(), Arc::clone(&places), Arc::clone(&bell), intervals.clone());
-        let (wakes, queue_is_old, reload_due, failed_at) = (Wakes::default(), true, true, None);
+        let (wakes, queue_is_old, failed_at) = (Wakes::default(), true, None);
+        let (reloads, damage) = (Reloads::new(Arc::clone(&places), folders), Damage::default());
         let (watched, hooked, (nudger, nudges)) =
             (watch::Sender::default(), watch::Sender::default(), mpsc::unbounded_channel());
         let ended = Ended::default();
@@ -103,7 +109,6 @@ impl Engine {
         let engine = Self {
             store,
             places,
-            folders,
             config,
             up_since,
             health,
@@ -116,7 +121,8 @@ impl Engine {
             ended,
             bell,
             queue_is_old,
-            reload_due,
+            reloads,
+            damage,
             failed_at,
         };
         (engine, handle)
@@ -148,24 +154,35 @@ impl Engine {
                 .min()
                 .filter(|_| !self.is_resting());
             let look_again = [self.look_again(), watchdog.map(|_| next_ping)].into_iter().flatten().min();
+            let may_reload = !self.is_resting() && !self.reloads.is_first();
             tokio::select! {
-                woken = timer.wait(wake) => woken.map_err(timer_failed)?,
-                () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
-                returned = self.dispatcher.collect() => returned.unwrap_or_else(|fault| self.failed(&fault)),
-                Some((command, reply)) = self.envelopes.recv() => {
-                    // What is due now belongs to the state before the order.
-                    self.round().await;
-                    let _ = reply.send(self.obey(command).await);
-                }
-                Some(name) = self.nudges.recv() => {
-                    let others = std::iter::from_fn(|| self.nudges.try_recv().ok());
-                    others.chain([name]).for_each(|name| self.wakes.set(name, Some(Timestamp::UNIX_EPOCH)));
-                }
-                caught = signals.next() => match caught {
-                    Caught::Hangup => self.hang_up().await,
-                    Caught::Quit => break,
-                },
+                            woken = timer.wait(wake) => woken.map_err(timer_failed)?,
+                            () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
+                            returned = self.dispatcher.collect() => returned.unwrap_or_else(|fault| self.failed(&fault)),
+                            Some((command, reply)) = self.envelopes.recv() => {
+                                // What is due now belongs to the state before the command.
+                                self.round().await;
+                                match command {
+                                    Command::Reload => self.reloads.ask(Asker::Client(reply)),
+                                    command => drop(reply.send(self.obey(command).await)),
+                                }
+                            }
+                            ready = self.reloads.ready(&self.config), if may_reload => {
+                                let _ = self.reload_some(ready).await.inspect_err(|fault| self.failed(fault));
+                            }
+                            Some(name) = self.nudges.recv() => {
+                                let others = std::iter::from_fn(|| self.nudges.try_recv().ok());
+                                others.chain([name]).for_each(|name| self.wakes.set(name, Some(Timestamp::UNIX_EPOCH)));
+                            }
+                            caught = signals.next() => match caught {
+                                Caught::Hangup => {
+            systemd::reloading();
+            tracing::info!("reloading");
+            self.reloads.ask(Asker::Signal);
             }
+                                Caught::Quit => break,
+                            },
+                        }
             self.round().await;
         }
         self.shut_down(signals).await;
@@ -173,7 +190,7 @@ impl Engine {
     }
 
     fn look_again(&self) -> Option<Instant> {
-        if !self.dispatcher.concluded.is_empty() && !self.is_resting() {
+        if !self.dispatcher.unrecorded.is_empty() && !self.is_resting() {
             return Some(Instant::now());
         }
         let polls = self.failed_at.is_some() || self.dispatcher.awaits_folder || !self.dispatcher.strangers.is_empty();
@@ -202,22 +219,69 @@ impl Engine {
 
     async fn advance(&mut self) -> Result<()> {
         if self.queue_is_old {
-            self.transact(|tx| tx.review_queue()).await?;
+            self.transact(|tx| tx::adopt_queue(tx)).await?;
             self.queue_is_old = false;
         }
-        if self.reload_due {
-            self.reload().await?;
+        while self.reloads.is_first() {
+            let ready = self.reloads.ready(&self.config).await;
+            self.reload_some(ready).await?;
         }
         let due: Vec<_> = self.wakes.due(clock::now()).take(BATCH).cloned().collect();
-        if !due.is_empty() || !self.dispatcher.concluded.is_empty() || !self.dispatcher.strangers.is_empty() {
+        if !due.is_empty() || !self.dispatcher.unrecorded.is_empty() || !self.dispatcher.strangers.is_empty() {
             // A claim alone starts nothing. If a power cut undoes it, it is made again.
-            let flush = if self.dispatcher.concluded.is_empty() { Flush::Later } else { Flush::Now };
-            self.transact_with(flush, move |tx| due.iter().try_for_each(|name| tx.claim(name))).await?;
+            let flush = if self.dispatcher.unrecorded.conclusions.is_empty() { Flush::Later } else { Flush::Now };
+            self.transact_with(flush, move |tx| due.iter().try_for_each(|name| tx::claim(tx, name))).await?;
         }
         self.dispatcher.dispatch(
             &self.config,
             Situation { now: clock::now(), up_since: self.up_since, zone: &self.config.timezone },
         )
+    }
+
+    /// Takes in the next part of a reload.
+    async fn reload_some(&mut self, ready: Result<()>) -> Result<()> {
+        let result = async {
+            ready?;
+            self.apply_reading().await
+        }
+        .await;
+        result.inspect_err(|fault| self.reloads.fail(fault))
+    }
+
+    async fn apply_reading(&mut self) -> Result<()> {
+        let most = if self.reloads.is_first() { FIRST_RELOAD_BATCH } else { RELOAD_BATCH };
+        let Some(reading) = self.reloads.reading() else { return Ok(()) };
+        if let Some(config) = reading.config.take() {
+            return self.configure(config).await;
+        }
+        let batch: Vec<_> = reading.findings.drain(..most.min(reading.findings.len())).collect();
+        let is_last = reading.findings.is_empty();
+        let taken =
+            self.transact_with(if is_last { Flush::Now } else { Flush::Later }, |tx| tx::sync(tx, batch)).await?;
+        if let Some(Reading { receipt, .. }) = self.reloads.reading() {
+            receipt.routines.extend(taken.routines);
+            receipt.problems.extend(taken.problems);
+        }
+        if let Some(receipt) = self.reloads.reading().map(|it| &it.receipt).filter(|_| is_last) {
+            let problems: Vec<_> = receipt.problems.iter().map(Fault::to_string).collect();
+            problems.iter().for_each(|problem| tracing::error!("{problem}"));
+            self.health.send_modify(|health| health.problems = problems);
+            self.reloads.finish();
+        }
+        Ok(())
+    }
+
+    async fn configure(&mut self, config: Arc<Config>) -> Result<()> {
+        if config.timezone != self.config.timezone {
+            self.transact(tx::leave_zone).await?;
+            self.wake_all().await?;
+        }
+        // Its owner may have mended them.
+        self.damage.forget().for_each(|name| self.wakes.set(name, Some(Timestamp::UNIX_EPOCH)));
+        self.dispatcher.reconfigure(&config);
+        self.config = Arc::clone(&config);
+        self.health.send_modify(|health| (health.config, health.damaged) = (config, Default::default()));
+        Ok(())
     }
 
     fn failed(&mut self, fault: &Fault) {
@@ -235,29 +299,10 @@ impl Engine {
             Command::Brake => self.dispatcher.stop(&Runs::All, Stop::Brake),
             _ => {}
         }
-        match command {
-            Command::Reload => self.reload().await,
-            Command::Add { offers, replace } => self.transact(move |tx| tx.add(offers, replace)).await,
-            Command::Start { name, all_tasks } => self.transact(move |tx| tx.start(&name, all_tasks)).await,
-            Command::Refresh(name) => {
-                let runs = Runs::Of(name.clone());
-                self.transact(move |tx| tx.refresh(&name)).await.inspect(|_| self.dispatcher.stop(&runs, Stop::Refresh))
-            }
-            Command::TakeIn(name, checklist) => self.transact(move |tx| tx.take_in(&name, &checklist)).await,
-            Command::MarkRead(ids) => {
-                self.store.write(move |db| db.mark_read(ids.as_deref()).map(|()| Receipt::default())).await
-            }
-            Command::Stop(runs) => self.transact(move |tx| tx.stop(&runs)).await,
-            Command::Say(id, word) => self.transact(move |tx| tx.hear(id, word)).await,
-            Command::Continue(id, extension) => self.transact(move |tx| tx.reopen(id, extension)).await,
-            Command::Pause(name) => self.transact(move |tx| tx.pause(&name)).await,
-            Command::Resume(name) => self.transact(move |tx| tx.resume(&name)).await,
-            Command::Remove(name) => self.transact(move |tx| tx.remove(&name)).await,
-            Command::Finish(name, reason) => self.transact(move |tx| tx.finish(&name, reason)).await,
-            Command::Retry(which) => self.transact(move |tx| tx.retry(&which)).await,
-            Command::Brake => self.transact(|tx| tx.brake()).await,
-            Command::ResumeAll => self.transact(|tx| tx.resume_all()).await,
-        }
+        let refreshed = if let Command::Refresh(name) = &command { Some(Runs::Of(name.clone())) } else { None };
+        let receipt = self.transact(move |tx| tx::obey(tx, command)).await?;
+        refreshed.iter().for_each(|runs| self.dispatcher.stop(runs, Stop::Refresh));
+        Ok(receipt)
     }
 
     async fn transact(&mut self, work: impl FnOnce(&mut Tx<'_>) -> Result<()> + Send + 'static) -> Result<Receipt> {
@@ -271,11 +316,14 @@ impl Engine {
         work: impl FnOnce(&mut Tx<'_>) -> Result<()> + Send + 'static,
     ) -> Result<Receipt> {
         let (config, places, up_since) = (Arc::clone(&self.config), Arc::clone(&self.places), self.up_since);
-        let (own, concluded) = (self.dispatcher.own(), self.dispatcher.concluded.clone());
+        let (mut own, unrecorded) = (self.dispatcher.own(), self.dispatcher.unrecorded.clone());
+        own.extend(self.damage.stuck_runs());
         let commit = self.store.write_with(flush, move |db| {
             let mut tx = Tx::new(db, &config, clock::now(), up_since);
-            let strangers = tx.recover(|id| own.contains(&id), |id| run::bury(&places, id))?;
-            concluded.iter().try_for_each(|(id, conclusion)| tx.settle(*id, conclusion))?;
+            let strangers = tx::recover(&mut tx, |id| own.contains(&id), |id| run::bury(&places, id))?;
+            unrecorded.conclusions.iter().try_for_each(|(id, conclusion)| tx::settle(&mut tx, *id, conclusion))?;
+            unrecorded.turns.iter().try_for_each(|(id, turn)| tx::note_turn(&mut tx, *id, *turn))?;
+            unrecorded.withdrawn.iter().try_for_each(|name| tx::claim(&mut tx, name))?;
             work(&mut tx)?;
             Ok((strangers, tx.effects, tx.receipt))
         });
@@ -286,35 +334,54 @@ impl Engine {
             self.bell.notify_one();
         }
         journal::changes(&receipt);
-        for effect in effects {
-            match effect {
-                Effect::Queue(ticket) => drop(self.dispatcher.queue.insert(ticket.run.id, ticket)),
-                Effect::Unqueue(id) => drop(self.dispatcher.queue.remove(&id)),
-                Effect::Wake(name, wake) => self.wakes.set(name, wake),
-                Effect::Watch(name, file) => self.watched.send_modify(|watched| match file {
-                    Some(file) => drop(watched.insert(name, file)),
-                    None => drop(watched.remove(&name)),
-                }),
-                Effect::Listen(routine, revision, state, polls) => self.listeners.set(&routine, revision, state, polls),
-                Effect::Turned(name, state, reason) => journal::turned(&name, state, &reason),
-                Effect::Ended(closed, row) => {
-                    run::fold_transcript(&self.places, closed);
-                    journal::ended(closed, &row);
-                    if let Some((mut ended, outcome)) = self.ended.lock().ok().zip(row.outcome) {
-                        *ended.entry((row.routine.clone(), outcome)).or_default() += 1;
-                    }
-                    if row.branch.is_some() {
-                        tokio::spawn(upkeep::sweep_worktrees(self.store.clone(), Arc::clone(&self.places)));
-                    }
-                }
-            }
+        let removed = receipt.routines.iter().filter(|changed| changed.change == Change::Removed);
+        effects.into_iter().for_each(|effect| self.apply(effect));
+        removed.for_each(|changed| self.damage.forget_routine(&changed.name));
+        if let Some(damaged) = self.damage.news() {
+            self.health.send_modify(|health| health.damaged = damaged);
         }
         Ok(receipt)
     }
 
+    fn apply(&mut self, effect: Effect) {
+        match effect {
+            Effect::Queue(ticket) if self.damage.stuck_runs().any(|id| id == ticket.run.id) => {}
+            Effect::Queue(ticket) => self.dispatcher.enqueue(*ticket),
+            Effect::Unqueue(id) => self.dispatcher.unqueue(id),
+            Effect::Wake(name, wake) => {
+                self.damage.note_planned(&name);
+                self.wakes.set(name, wake);
+            }
+            Effect::Watch(name, file) => {
+                self.watched.send_if_modified(|watched| match file {
+                    Some(file) => watched.insert(name, file.clone()) != Some(file),
+                    None => watched.remove(&name).is_some(),
+                });
+            }
+            Effect::Listen(routine, revision, state, polls) => self.listeners.set(&routine, revision, state, polls),
+            Effect::Revised(routine) => self.dispatcher.revise(&routine),
+            Effect::Turned(name, state, reason) => journal::turned(&name, state, &reason),
+            Effect::Damaged(name, run, why) => {
+                run.into_iter().for_each(|id| self.dispatcher.unqueue(id));
+                self.wakes.set(name.clone(), Some(damage::RETRY.after(clock::now())));
+                self.damage.note(name, run, why);
+            }
+            Effect::Ended(closed, row) => {
+                run::fold_transcript(&self.places, closed);
+                journal::ended(closed, &row);
+                if let Some((mut ended, outcome)) = self.ended.lock().ok().zip(row.outcome) {
+                    *ended.entry((row.routine.clone(), outcome)).or_default() += 1;
+                }
+                if row.branch.is_some() {
+                    tokio::spawn(upkeep::sweep_worktrees(self.store.clone(), Arc::clone(&self.places)));
+                }
+            }
+        }
+    }
+
     async fn wake_all(&mut self) -> Result<()> {
-        let records = self.store.read(|db| db.records()).await?;
-        records.into_iter().for_each(|record| self.wakes.set(record.name, Some(Timestamp::UNIX_EPOCH)));
+        let names = self.store.read(|db| db.names()).await?;
+        names.into_iter().for_each(|name| self.wakes.set(name, Some(Timestamp::UNIX_EPOCH)));
         Ok(())
     }
 
@@ -337,4 +404,10 @@ impl Engine {
             tracing::error!("the last runs could not be recorded: {fault}");
         }
     }
+}
+
+/// Obeys a command with no daemon. The next one plans every routine, so nothing is left to do after the commit.
+pub fn obey_alone(db: Db<'_>, config: &Config, command: Command) -> Result<Receipt> {
+    let mut tx = Tx::new(db, config, clock::now(), clock::now());
+    tx::obey(&mut tx, command).map(|()| tx.receipt)
 }

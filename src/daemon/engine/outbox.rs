@@ -8,13 +8,14 @@ use std::time::Duration;
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::command::Health;
 use crate::daemon::channels;
+use crate::daemon::command::Health;
 use crate::model::config::Config;
 use crate::rules::alert;
+use crate::rules::alert::Retry;
 use crate::system::os::clock::{self, WallTimer};
 use crate::system::os::places::Places;
-use crate::system::store::{Parcel, Store};
+use crate::system::store::{Db, Parcel, Store};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// At shutdown, a message in flight gets this long to be recorded as sent.
@@ -64,6 +65,11 @@ impl Outbox {
 /// Returns the channel once the attempt is recorded, so that a full disk does not send one message over and over.
 async fn carry(parcel: Parcel, store: Store, config: Arc<Config>, places: Arc<Places>) -> String {
     let Parcel { id, channel, message, due_at, attempts, .. } = parcel;
+    let Some(message) = message else {
+        tracing::error!(channel, "a message for channel {channel} cannot be read, so it is only in the inbox");
+        record(&store, id, None, &channel).await;
+        return channel;
+    };
     let failure = channels::send(&channel, &message, &config, &places).await.err();
     let retry = failure.and_then(|failure| {
         let retry = alert::retry(failure.kind, attempts, due_at, clock::now());
@@ -82,17 +88,25 @@ async fn carry(parcel: Parcel, store: Store, config: Arc<Config>, places: Arc<Pl
         }
         retry.map(|retry| (retry, why))
     });
+    record(&store, id, retry, &channel).await;
+    channel
+}
+
+async fn record(store: &Store, id: i64, retry: Option<(Retry, String)>, channel: &str) {
     loop {
         let retry = retry.clone();
-        if store
-            .write(move |db| {
-                retry.map_or_else(|| db.delete_parcel(id), |(retry, why)| db.postpone_parcel(id, retry, &why))
-            })
-            .await
-            .is_ok()
-        {
-            return channel;
+        let write =
+            move |db: Db<'_>| retry.map_or_else(|| db.delete_parcel(id), |(at, why)| db.postpone_parcel(id, at, &why));
+        match store.write(write).await {
+            Ok(()) => return,
+            Err(fault) if fault.may_pass => tokio::time::sleep(RETRY).await,
+            Err(fault) => {
+                tracing::error!(
+                    channel,
+                    "channel {channel} rests for an hour, as its outbox cannot be written: {fault}"
+                );
+                return tokio::time::sleep(Duration::from_secs(3600)).await;
+            }
         }
-        tokio::time::sleep(RETRY).await;
     }
 }

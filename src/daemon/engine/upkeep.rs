@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use tokio::sync::{Mutex, watch};
 use tokio_cron_scheduler::{Job, JobScheduler};
 
-use super::command::Health;
+use crate::daemon::command::Health;
 use crate::daemon::run::worktree;
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
@@ -176,6 +176,7 @@ mod tests {
             listen: None,
             problems: Vec::new(),
             trouble: None,
+            damaged: Default::default(),
         });
         let store = Store::open(&places.database()).unwrap();
         let _scheduler = start(store, Arc::clone(&places), watcher, "* * * * * *").await.unwrap();

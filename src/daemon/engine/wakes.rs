@@ -23,6 +23,11 @@ impl Wakes {
         }
     }
 
+    #[cfg(test)]
+    pub fn of(&self, name: &RoutineName) -> Option<Timestamp> {
+        self.by_name.get(name).copied()
+    }
+
     pub fn earliest(&self) -> Option<Timestamp> {
         self.in_order.first().map(|(wake, _)| *wake)
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::command::{Command, Handle};
+use crate::daemon::command::{Command, Handle};
 use crate::model::id::RoutineName;
 use crate::rules::checklist::Checklist;
 use crate::system::load;

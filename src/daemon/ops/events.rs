@@ -8,8 +8,8 @@ use crate::model::notice::{Alert, Kind};
 use crate::model::pull::{Deed, PullRef, PullWork, Push};
 use crate::model::run::{Cause, Ending};
 use crate::model::text::counted;
+use crate::rules::lifecycle::OpenRun;
 use crate::rules::triage::{decisions, fate, pacing};
-use crate::system::store::OpenRun;
 
 const MAX_LISTED: usize = 10;
 

@@ -1,20 +1,24 @@
 //! What follows from a run's end or a checklist's edit, inside the transaction that records it: task times, events,
 //! the inbox and the outbox. The daemon and `loopctl run` share it.
 
+pub mod admission;
 mod alerts;
 mod events;
+mod left_off;
 mod people;
 mod pulls;
 mod tasks;
 
 use jiff::Timestamp;
 
+pub use self::left_off::{Conclusion, LeftOff};
 pub use self::people::hear;
 use crate::model::config::Config;
 use crate::model::fault::Result;
 use crate::model::routine::Routine;
 use crate::model::run::{Ending, Run};
-use crate::system::store::{Closed, Db, OpenRun};
+use crate::rules::lifecycle::OpenRun;
+use crate::system::store::{Closed, Db};
 
 #[derive(Clone, Copy)]
 pub struct Ops<'a> {

@@ -4,24 +4,23 @@ use jiff::Timestamp;
 
 use super::Ops;
 use crate::model::fan::Each;
-use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::limit::{Amount, Limit, Scope, Window};
 use crate::model::notice::{Alert, Kind};
+use crate::model::remedy::Remedy;
 use crate::model::routine::Loop;
 use crate::model::run::RunState;
 use crate::model::story::{Awaited, Extension, Request, TimelineEvent, Word};
 use crate::model::text::one_line;
 use crate::rules::budget;
-use crate::rules::policy::RunProgress;
-use crate::system::store::{Db, OpenRun};
+use crate::rules::lifecycle::{Event, OpenRun};
+use crate::system::store::Db;
 
-fn ways_to_answer(run: RunId, awaited: Awaited) -> String {
+fn ways_to_answer(run: RunId, awaited: Awaited) -> Remedy {
     match awaited {
-        Awaited::Reply => format!("`loopctl reply {run} TEXT` answers"),
-        Awaited::Approval => {
-            format!("`loopctl approve {run}` accepts it, and `loopctl reject {run} TEXT` sends it back")
-        }
+        Awaited::Reply => Remedy::Reply { run },
+        Awaited::Approval => Remedy::Approve { run },
     }
 }
 
@@ -30,20 +29,20 @@ impl Request {
     pub fn describe(&self, run: RunId) -> String {
         let what = if self.awaited == Awaited::Reply { "it asks" } else { "it waits for approval" };
         let first_paragraph = self.text.split("\n\n").next().unwrap_or_default();
-        format!("{what}: {} ({})", one_line(first_paragraph, 300), ways_to_answer(run, self.awaited))
+        format!("{what}: {} ({})", one_line(first_paragraph, 300), ways_to_answer(run, self.awaited).as_command())
     }
 }
 
 impl Ops<'_> {
-    /// Makes the run wait, and tells its owner once.
-    pub fn ask(self, run: RunId, progress: &RunProgress, request: &Request) -> Result<()> {
+    /// Tells its owner once what the run waits for.
+    pub(super) fn ask(self, run: RunId, request: &Request) -> Result<()> {
         let Request { awaited, text } = request;
-        self.db.save_progress(run, progress)?;
-        self.db.await_person(run, *awaited, &request.describe(run))?;
         let has_diff = *awaited == Awaited::Approval && self.db.worktree(run)?.is_some();
         let look = if has_diff { format!("`loopctl diff {run}` shows it; ") } else { String::new() };
         let kind = if *awaited == Awaited::Reply { Kind::Question } else { Kind::Approval };
-        let alert = Alert::new(kind, &format!("{text}\n\n{look}{}.", ways_to_answer(run, *awaited)));
+        let holds = self.sends && self.routine.schedule.trigger.is_schedule() && !self.routine.runs_once();
+        let held = if holds { " Until then its due times are skipped." } else { "" };
+        let alert = Alert::new(kind, &format!("{text}\n\n{look}{}.{held}", ways_to_answer(run, *awaited).as_command()));
         // Even from the foreground, which nobody watches all night.
         Ops { sends: true, ..self }.raise(Alert { run: Some(run), key: format!("run {run} waits"), ..alert })
     }
@@ -54,7 +53,7 @@ impl Ops<'_> {
         let open = if self.routine.each.is_some() { self.db.open_runs_of(name)? } else { Vec::new() };
         let Some(other) = open.iter().find(|run| family.is_none() || run.family() != family) else { return Ok(()) };
         let message = format!("`{name}` has one fan-out at a time, and run {} is open", other.id);
-        Err(Fault::new(FaultKind::Refused, message).fix(format!("wait for it, or run `loopctl stop {}`", other.id)))
+        Err(Fault::refused(message).remedy(Remedy::Stop { run: other.id }))
     }
 
     /// Puts back in the queue a loop that a limit stopped, or a fan-out whose `reduce` is to be made again.
@@ -67,14 +66,13 @@ impl Ops<'_> {
         let Some((looping, mut progress)) = looping.zip(self.db.progress(id)?).filter(|_| run.state == RunState::Ended)
         else {
             let message = format!("run {id} is {}, and not a loop that a limit stopped", run.label());
-            let fix =
-                run.awaits.map_or(format!("`loopctl start {name}` starts a new run"), |it| ways_to_answer(id, it));
-            return Err(Fault::new(FaultKind::Refused, message).fix(fix));
+            let remedy = run.awaits.map_or(Remedy::Start { routine: name.clone() }, |it| ways_to_answer(id, it));
+            return Err(Fault::refused(message).remedy(remedy));
         };
         self.refuse_second_fan_out(run.parent.or(Some(id)))?;
         if run.item.as_ref().map(|item| self.db.is_item_done(name, item)).transpose()? == Some(true) {
             let message = format!("another run has done the task of run {id} since");
-            return Err(Fault::new(FaultKind::Refused, message).fix(format!("`loopctl runs {name}` lists it")));
+            return Err(Fault::refused(message).remedy(Remedy::SeeRuns));
         }
         let mut allowance = self.db.allowance(id)?;
         if let Some(more) = extension.budget {
@@ -95,22 +93,25 @@ impl Ops<'_> {
         let today = self.config.timezone.to_datetime(self.now).date();
         if let Some(gauge) = budget::used_up(&self.db.gauges(&limits, Some(name), Some(id), today)?) {
             let is_own = gauge.limit.scope != Scope::All && gauge.limit.window == Window::Run;
-            let more = format!("give it more with --budget, such as --budget '{}'", gauge.limit.amount);
-            let fix = if is_own { &more } else { "raise that limit, or wait for its next window" };
-            return Err(Fault::new(FaultKind::Refused, format!("run {id} has no budget left: {gauge}")).fix(fix));
+            let fault = Fault::refused(format!("run {id} has no budget left: {gauge}"));
+            return Err(match is_own {
+                true => fault.remedy(Remedy::Continue { run: id, budget: gauge.limit.amount }),
+                false => fault.fix("raise that limit, or wait for its next window"),
+            });
         }
         self.db.tell(id, progress.passes.started, progress.extend(&looping, extension), self.now)?;
         self.db.save_progress(id, &progress)?;
-        self.db.reopen_run(id, &allowance)
+        self.db.save_allowance(id, &allowance)?;
+        self.db.advance(id, &Event::Reopen, None, self.now).map(drop)
     }
 }
 
 /// Gives a waiting run its owner's word. It is for the caller to cancel one that is rejected outright.
 pub fn hear(db: Db<'_>, id: RunId, word: Word, now: Timestamp) -> Result<OpenRun> {
     let label = db.run(id)?.label();
-    let Some((run, awaited)) = db.open_run(id)?.and_then(|run| run.awaits.map(|awaited| (run, awaited))) else {
+    let Some((run, awaited)) = db.open_run(id)?.and_then(|run| run.state.awaits().map(|awaited| (run, awaited))) else {
         let message = format!("run {id} is {label}, and needs nothing of you");
-        return Err(Fault::new(FaultKind::Refused, message).fix("`loopctl inbox` lists what does"));
+        return Err(Fault::refused(message).remedy(Remedy::SeeInbox));
     };
     match (&word, awaited) {
         (Word::Reply(text) | Word::Reject(Some(text)), _) if text.trim().is_empty() => {
@@ -118,9 +119,7 @@ pub fn hear(db: Db<'_>, id: RunId, word: Word, now: Timestamp) -> Result<OpenRun
         }
         (Word::Reply(_), Awaited::Approval) | (Word::Approve, Awaited::Reply) => {
             let what = if awaited == Awaited::Reply { "an answer" } else { "approval" };
-            return Err(
-                Fault::new(FaultKind::Refused, format!("run {id} waits for {what}")).fix(ways_to_answer(id, awaited))
-            );
+            return Err(Fault::refused(format!("run {id} waits for {what}")).remedy(ways_to_answer(id, awaited)));
         }
         _ => {}
     }
@@ -131,7 +130,7 @@ pub fn hear(db: Db<'_>, id: RunId, word: Word, now: Timestamp) -> Result<OpenRun
     } else {
         db.tell(id, progress.passes.started, progress.hear(word), now)?;
         db.save_progress(id, &progress)?;
-        db.stop_awaiting(id)?;
+        db.advance(id, &Event::Answer, None, now)?;
     }
     Ok(run)
 }

@@ -9,9 +9,9 @@ use crate::model::fault::Result;
 use crate::model::run::{Cause, Ending, Skip};
 use crate::model::task::TaskState;
 use crate::rules::checklist::Checklist;
+use crate::rules::lifecycle::OpenRun;
 use crate::rules::policy::{Agenda, DueTask};
 use crate::rules::schedule::tasks;
-use crate::system::store::OpenRun;
 
 impl Ops<'_> {
     /// Takes in the file as its owner left it. New tasks start from `since`.

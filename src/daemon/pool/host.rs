@@ -16,7 +16,8 @@ use super::wire::{self, Asks, Envelope, PIECE, Parcel, Pulse, RemoteStepId, Repl
 use crate::model::fault::{Fault, Result};
 use crate::model::pool::Bytes;
 use crate::model::step::Stop;
-use crate::system::os::places::{Places, private_file};
+use crate::system::os::files::private_file;
+use crate::system::os::places::Places;
 
 /// A cancellation comes in the answer to a heartbeat.
 pub const BEAT: Duration = Duration::from_millis(400);

@@ -57,7 +57,7 @@ impl Line {
     }
 
     async fn ask(&self, asks: Asks) -> Result<Parcel, Miss> {
-        let id = self.visitor.errand();
+        let id = self.visitor.remote_step();
         self.post(&id, asks).await;
         self.link.outcome(&id).await
     }

@@ -8,7 +8,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
 
 use super::wire::Visitor;
 use crate::model::step::Stop;
-use crate::work::exec::StopSignal;
+use crate::system::os::stop::StopSignal;
 
 /// A run that sends no step for this long, as its daemon is down, gives its seat up.
 const LEASE: Duration = Duration::from_secs(20);

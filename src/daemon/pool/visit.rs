@@ -19,9 +19,10 @@ use crate::rules::policy::tags;
 use crate::system::load;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
+use crate::system::os::stop::{StopSignal, stopped};
+use crate::work::exec::Workspace;
 use crate::work::exec::steps::AnyStep;
 use crate::work::exec::transcript::{Reader, Transcript};
-use crate::work::exec::{StopSignal, Workspace, stopped};
 
 /// In a run's folder while a step is at work, with that step's transcript.
 pub const STEP_FOLDER: &str = "step";
@@ -68,7 +69,7 @@ impl<'a> Visit<'a> {
             _ = stopped(&mut stop) => return Yield::Stopped.into(),
             locks = self.take_place(&request, seat) => locks,
         };
-        let reply = async { self.on_bench(request, locks?, stop).await };
+        let reply = async { self.in_workspace(request, locks?, stop).await };
         reply.await.unwrap_or_else(|fault| failed(fault).into())
     }
 
@@ -92,7 +93,7 @@ impl<'a> Visit<'a> {
         Ok(locks)
     }
 
-    async fn on_bench(&self, request: Request, locks: Vec<Lock>, stop: StopSignal) -> Result<Reply> {
+    async fn in_workspace(&self, request: Request, locks: Vec<Lock>, stop: StopSignal) -> Result<Reply> {
         let (folder, config) = (self.folder.join(STEP_FOLDER), Arc::new(load::config(&self.host.places)?));
         let _ = fs::remove_dir_all(&folder);
         let transcript = Transcript::in_folder(&folder).map_err(|error| Fault::io("write in", &folder, &error))?;
@@ -103,7 +104,7 @@ impl<'a> Visit<'a> {
             request.stance.into_iter().for_each(|stance| workspace.adopt(stance));
             request.step.perform(&mut workspace, self).await
         };
-        let yielded = report.await.map_or_else(failed, Yield::Report);
+        let yielded = report.await.map_or_else(failed, |report| Yield::Report(serde_json::json!(report)));
         let (mut reader, mut excerpt) = (Reader::new(folder.clone()), Excerpt::for_worker());
         while let Some(piece) = reader.read_on().ok().filter(|piece| !piece.is_empty()) {
             excerpt.push(&piece);

@@ -11,7 +11,7 @@ use crate::model::pool::{Bytes, PoolName, WorkerName};
 use crate::model::step::Site;
 use crate::model::tokens::Call;
 use crate::system::os::places::Places;
-use crate::work::exec::Stance;
+use crate::work::exec::remote::Stance;
 use crate::work::exec::steps::AnyStep;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

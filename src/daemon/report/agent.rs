@@ -12,7 +12,7 @@ use crate::model::tool::ToolName;
 use crate::system::load::Surroundings;
 use crate::work::agent;
 use crate::work::agent::choice::{self, Pricing};
-use crate::work::agent::models::{Model, Source, cheap_model};
+use crate::work::agent::models::{Model, Source};
 
 /// From here on, a routine with no goal is a watch, which mostly finds nothing.
 const OFTEN: u64 = 12;
@@ -73,7 +73,9 @@ pub fn agent_of(routine: &Routine, config: &Config, runs: Option<u64>) -> Option
         model_note: model_note(),
         name,
         access,
-        access_note: agent::access_caveat(profile.kind, access)
+        access_note: agent::of(profile.kind)
+            .access_caveat(access)
+            .filter(|_| access != Access::Full)
             .filter(|_| routine.sandbox.is_none())
             .map(str::to_owned),
         context: routine.context,
@@ -101,7 +103,7 @@ fn dear_default(
     runs: u64,
 ) -> Option<String> {
     let (profile, kind) = agent;
-    let cheap = cheap_model(kind).filter(|_| model.source == Source::Default)?;
+    let cheap = agent::of(kind).facts().cheap_model.filter(|_| model.source == Source::Default)?;
     let day = Usd(price.of(LEAST_RUN, 0).0.saturating_mul(runs));
     // A bare checklist has no place for a key.
     let place = match routine.checklist() {

@@ -56,7 +56,7 @@ impl Reports {
             let fleet = Change::Fleet { brake: db.is_braked()?, unread: db.unread()? };
             changes.extend((seen.fleet.replace(fleet.clone()).as_ref() != Some(&fleet)).then_some(fleet));
 
-            let now = db.records()?.into_iter().map(|it| (it.name, (it.standing.phase.state(), it.revision))).collect();
+            let now = db.records()?.into_iter().map(|it| (it.name, (it.standing.state(), it.revision))).collect();
             if let Some((before, now)) = seen.routines.replace(now).zip(seen.routines.as_ref()) {
                 let removed = before.keys().filter(|name| !now.contains_key(name));
                 for name in now.keys().filter(|name| before.get(name) != now.get(name)).chain(removed) {

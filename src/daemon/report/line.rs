@@ -12,7 +12,6 @@ use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
 use crate::model::routine::{Format, Snapshot};
 use crate::model::schedule_state::RoutineState;
-use crate::model::text::hex;
 use crate::rules::routine;
 use crate::rules::routine::line::{FALLBACKS, Line};
 use crate::system::os::clock;
@@ -26,7 +25,7 @@ pub fn snapshot(line: &Line, dir: &str, places: &Places) -> Result<Snapshot> {
     let named = |name: &RoutineName| -> Result<Snapshot> {
         let text = line.toml(name, &dir, fallback)?;
         // No such file exists. Its name tells one line from another, as a path does for files.
-        let file = dir.join(format!("{}.loop", hex(&Sha256::digest(&text)[..4])));
+        let file = dir.join(format!("{}.loop", hex::encode(&Sha256::digest(&text)[..4])));
         Ok(Snapshot {
             file,
             format: Format::Line,

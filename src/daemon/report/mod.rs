@@ -6,6 +6,8 @@ mod changes;
 mod experiments;
 mod explain;
 pub mod line;
+mod overview;
+mod replies;
 mod setup;
 mod status;
 mod tasks;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,13 +29,15 @@ pub use self::agent::AgentExplanation;
 pub use self::changes::{Change, Seen};
 pub use self::experiments::{Experiments, Row};
 pub use self::explain::{EachExplanation, Explanation, WorstDay, explain};
+pub use self::overview::Waiting;
+pub use self::replies::HasReplies;
 pub use self::setup::{AgentSetup, ChannelSetup, Setup};
 pub use self::status::{RoutineStatus, Status};
 pub use self::tasks::{Passage, TaskTimes};
 pub use self::transcript::Piece;
 pub use self::triggers::{TriggerMeaning, TriggerStatus};
-use crate::daemon::engine::command::Health;
-use crate::daemon::run::Wait;
+use crate::daemon::command::Health;
+use crate::daemon::ops::LeftOff;
 use crate::model::agent::Meter;
 use crate::model::config::Config;
 use crate::model::event::Event;
@@ -40,15 +45,20 @@ use crate::model::fan::Child;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::notice::Item;
-use crate::model::run::{Cause, Ending, Pass, Run, RunState};
+use crate::model::remedy::Remedy;
+use crate::model::run::{Cause, Ending, Pass, Run, RunState, WaitsFor};
 use crate::model::schedule_state::RoutineState;
 use crate::model::story::Entry;
 use crate::model::worktree::Stage;
+use crate::rules::lifecycle::OpenRun;
 use crate::rules::routine;
 use crate::rules::schedule::Timetable;
+use crate::system::load;
 use crate::system::os::places::Places;
 use crate::system::os::{clock, lock};
-use crate::system::store::{self, Db, Grouping, OpenRun, UsageRow};
+use crate::system::store::{self, Db, Replies};
+
+pub use crate::system::store::{Grouping, UsageRow};
 
 pub const MAX_TIMES: usize = 10_000;
 
@@ -63,7 +73,6 @@ pub struct Reports {
 pub struct RunDetail {
     #[serde(flatten)]
     pub run: Run,
-    pub pass_details: Vec<Pass>,
     pub story: Vec<Entry>,
     /// Those whose latest run it is.
     pub events: Vec<Event>,
@@ -77,6 +86,7 @@ pub struct RunDetail {
     pub meter_note: Option<String>,
     /// The folder of its transcript.
     pub folder: PathBuf,
+    pub pass_details: Vec<Pass>,
 }
 
 /// The database, with the runs that are marked as running and whose owner has died.
@@ -95,13 +105,20 @@ impl View<'_> {
         let cut_off = self.db.reserved_calls(run.id).unwrap_or_default();
         let usage = cut_off.iter().fold(run.usage, |usage, (_, call)| usage + call.spend());
         if open.goes_on_after_restart() {
-            return Run { state: RunState::Queued, reason: Some(Wait::Restart.describe(run.id)), usage, ..run };
+            return Run {
+                state: RunState::Queued,
+                reason: Some(LeftOff::Restart.describe(run.id)),
+                waits_for: Some(WaitsFor::Slot),
+                usage,
+                ..run
+            };
         }
         Run {
             state: RunState::Ended,
             outcome: Some(ending.outcome),
             reason: Some(ending.reason),
             awaits: None,
+            waits_for: None,
             usage,
             ..run
         }
@@ -115,7 +132,7 @@ impl View<'_> {
             && run.state == RunState::Waiting
             && (self.has_daemon || run.trigger == Cause::Foreground);
         match may_be && self.db.children(run.id).is_ok_and(|all| all.iter().any(is_at_work)) {
-            true => Run { state: RunState::Running, reason: None, ..run },
+            true => Run { state: RunState::Running, reason: None, waits_for: None, ..run },
             false => run,
         }
     }
@@ -123,11 +140,20 @@ impl View<'_> {
     fn run(&self, id: RunId) -> Result<Run> {
         Ok(self.as_seen(self.db.run(id)?))
     }
+
+    fn brief_run(&self, id: RunId) -> Result<Run> {
+        Ok(self.as_seen(self.db.run_with(id, Replies::Brief)?))
+    }
 }
 
 impl Reports {
-    /// For what no report below answers.
-    pub fn read<T>(&self, query: impl FnOnce(Db<'_>) -> Result<T>) -> Result<T> {
+    /// For `loopctl` with no daemon to ask. A config that cannot be read must not keep anybody from looking.
+    pub fn alone(places: Arc<Places>) -> Self {
+        let config = Arc::new(load::config(&places).unwrap_or_else(|_| Config::new(TimeZone::system())));
+        Self { places, config, health: None }
+    }
+
+    fn read<T>(&self, query: impl FnOnce(Db<'_>) -> Result<T>) -> Result<T> {
         store::read(&self.places.database(), query)
     }
 
@@ -153,6 +179,11 @@ impl Reports {
         })
     }
 
+    pub fn bare_run(&self, id: RunId) -> Result<Run> {
+        self.view(|view| view.run(id))
+    }
+
+    /// Its passes have brief replies.
     pub fn run(&self, id: RunId) -> Result<RunDetail> {
         self.view(|view| self.detail(&view, id))
     }
@@ -165,7 +196,7 @@ impl Reports {
         };
         self.view(|view| {
             let never =
-                || Fault::conflict(format!("`{name}` has not run yet")).fix(format!("`loopctl start {name}` runs it"));
+                || Fault::conflict(format!("`{name}` has not run yet")).remedy(Remedy::Start { routine: name.clone() });
             view.db.most_telling(&name)?.map_or_else(|| view.db.named(&name).and_then(|_| Err(never())), Ok)
         })
     }

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reports, TaskTimes, TriggerStatus, View};
 use crate::model::check::GoalState;
-use crate::model::fault::Result;
+use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{Revision, RoutineName};
 use crate::model::limit::{Gauge, Window};
 use crate::model::period::{Instant, Period};
 use crate::model::routine::{Format, Routine, Snapshot, Trigger};
-use crate::model::run::{Outcome, Run, RunState, Skip};
-use crate::model::schedule_state::{Origin, Phase, RoutineState, ScheduleState};
+use crate::model::run::{Cause, Outcome, Run, RunState, Skip};
+use crate::model::schedule_state::{Origin, RoutineState, ScheduleState};
 use crate::model::story::{Symptom, Warning};
 use crate::rules::budget;
 use crate::rules::policy;
@@ -80,6 +80,9 @@ pub struct RoutineStatus {
     /// What its owner should know.
     pub notes: Vec<String>,
     pub warning: Option<Warning>,
+    /// What of it cannot be read or written. It may not run until that is mended, or it is removed and added again.
+    #[serde(default)]
+    pub damaged: Option<String>,
 }
 
 impl RoutineStatus {
@@ -88,7 +91,9 @@ impl RoutineStatus {
         let finished = self.reason.as_deref().filter(|_| self.state == RoutineState::Finished);
         let went_wrong = self.last_run.as_deref().filter(|run| !run.went_well());
         let at_work = self.open_run.as_ref().and_then(|run| run.status.as_deref());
-        at_work
+        self.damaged
+            .as_deref()
+            .or(at_work)
             .or(went_wrong.map(Run::gist))
             .or(finished)
             .or(self.last_run.as_deref().and_then(Run::denial))
@@ -124,8 +129,7 @@ impl Reports {
             problems: health.problems.clone(),
         });
         self.view(|view| {
-            let records =
-                only.map_or_else(|| view.db.records(), |name| view.db.named(name).map(|record| vec![record]))?;
+            let names = only.map_or_else(|| view.db.names(), |name| Ok(vec![name.clone()]))?;
             let today = self.config.timezone.to_datetime(now).date();
             Ok(Status {
                 daemon: daemon.unwrap_or_default(),
@@ -133,12 +137,24 @@ impl Reports {
                 outbox: view.db.backlogs()?,
                 brake: view.db.is_braked()?,
                 budget: view.db.gauges(&budget::shared_limits(&self.config), None, None, today)?,
-                routines: records
+                routines: names
                     .into_iter()
-                    .map(|record| self.routine_status(&view, record, now))
+                    .map(|name| self.sound_or_damaged(&view, name, now))
                     .collect::<Result<_>>()?,
             })
         })
+    }
+
+    fn sound_or_damaged(&self, view: &View<'_>, name: RoutineName, now: Timestamp) -> Result<RoutineStatus> {
+        let known = self.health.as_ref().and_then(|health| health.damaged.get(&name).cloned());
+        let mut status = match view.db.named(&name).and_then(|record| self.routine_status(view, record, now)) {
+            Ok(status) => RoutineStatus { damaged: known, ..status },
+            Err(fault) if fault.kind == FaultKind::Failed && !fault.may_pass => unreadable(view.db, name, &fault),
+            Err(fault) => return Err(fault),
+        };
+        let note = |why| format!("it is damaged: {why}; `loopctl rm {}` and `add` start it anew", status.name);
+        status.notes.extend(status.damaged.as_ref().map(note));
+        Ok(status)
     }
 
     fn routine_status(&self, view: &View<'_>, record: Record, now: Timestamp) -> Result<RoutineStatus> {
@@ -147,15 +163,16 @@ impl Reports {
         let snapshot = db.snapshot(&name, revision)?;
         let routine = routine::parse(&snapshot).ok().map(|parsed| parsed.routine);
 
-        let open = db.open_runs_of(&name)?.into_iter().map(|run| view.run(run.id)).collect::<Result<Vec<_>>>()?;
+        let open = db.open_runs_of(&name)?.into_iter().map(|run| view.brief_run(run.id)).collect::<Result<Vec<_>>>()?;
         let (mut dead, open): (Vec<_>, Vec<_>) = open.into_iter().partition(|run| run.state == RunState::Ended);
         dead.retain(|run| run.parent.is_none());
         let has_parent = |run: &Run| open.iter().any(|other| Some(other.id) == run.parent);
         let (children, open): (Vec<_>, Vec<_>) = open.iter().cloned().partition(has_parent);
         // One that waits is no overlap, so a newer one may be at work beside it.
         let open_run = open.into_iter().min_by_key(|run| run.state != RunState::Running);
-        let last_run =
-            dead.pop().map_or_else(|| db.last_ended(&name)?.map(|id| view.run(id)).transpose(), |run| Ok(Some(run)))?;
+        let last_run = dead
+            .pop()
+            .map_or_else(|| db.last_ended(&name)?.map(|id| view.brief_run(id)).transpose(), |run| Ok(Some(run)))?;
 
         let hold = open_run.as_ref().map(|run| db.hold_of(run.id, now)).transpose()?.flatten();
         let limits = routine.as_ref().map(budget::own_limits).unwrap_or_default();
@@ -165,8 +182,7 @@ impl Reports {
         let drift =
             drift(&snapshot, origin).filter(|_| !standing.phase.has_lost_its_file() && snapshot.format != Format::Line);
         let gauges = db.gauges(&limits, Some(&name), latest, zone.to_datetime(now).date())?;
-        let used_up =
-            budget::used_up(&gauges).filter(|it| it.limit.window != Window::Run && standing.phase == Phase::Active);
+        let used_up = budget::used_up(&gauges).filter(|it| it.limit.window != Window::Run && standing.is_active());
         let own_zone = routine.as_ref().map_or(zone, |routine| self.config.zone_of(routine));
         let has_checklist = routine.as_ref().is_some_and(|routine| routine.checklist().is_some());
         let tasks: Vec<_> =
@@ -178,7 +194,7 @@ impl Reports {
             ]
         };
         let on = routine.as_ref().map(|routine| self.triggers(db, routine, now)).transpose()?.unwrap_or_default();
-        let is_active = standing.phase == Phase::Active;
+        let is_active = standing.is_active();
         let for_events = on.iter().filter_map(|it| it.next_at).filter(|_| is_active && open_run.is_none());
         let troubles =
             on.iter().filter(|_| is_active).filter_map(|it| Some(format!("{}: {}", it.source, it.trouble.as_ref()?)));
@@ -197,6 +213,11 @@ impl Reports {
             None if routine.iter().flat_map(Routine::goals).next().is_none() => None,
             None => db.last_check(&name)?.as_deref().map(GoalState::of),
         };
+        let is_scheduled = routine.as_ref().is_some_and(|it| it.schedule.trigger.is_schedule() && !it.runs_once());
+        let asking = open_run
+            .as_ref()
+            .filter(|run| run.awaits.is_some() && run.trigger != Cause::Foreground && is_scheduled && is_active);
+        let held = asking.map(|run| format!("its due times are skipped until run {} has your answer", run.id));
         Ok(RoutineStatus {
             goal,
             warning: warning.flatten(),
@@ -206,15 +227,16 @@ impl Reports {
             schedule: routine.as_ref().map(schedule).unwrap_or_default(),
             description: routine.and_then(|routine| routine.description),
             file_differs: drift.is_some(),
-            notes: [drift, delays(&standing, now), used_up.map(|gauge| format!("its runs are skipped: {gauge}"))]
+            notes: [drift, held, delays(&standing, now), used_up.map(|gauge| format!("its runs are skipped: {gauge}"))]
                 .into_iter()
                 .flatten()
                 .chain(troubles)
                 .collect(),
             on,
-            state: standing.phase.state(),
+            state: standing.state(),
+            damaged: None,
             expires_at: standing.expires_at,
-            reason: standing.reason,
+            reason: standing.why(),
             file: (snapshot.format != Format::Line).then_some(snapshot.file),
             name,
             last_run: last_run.map(Box::new),
@@ -222,6 +244,33 @@ impl Reports {
             children,
             revision,
         })
+    }
+}
+
+/// As much as can be told of it.
+fn unreadable(db: Db<'_>, name: RoutineName, fault: &Fault) -> RoutineStatus {
+    let record = db.record(&name).ok().flatten();
+    RoutineStatus {
+        name,
+        state: record.as_ref().map_or(RoutineState::Paused, |it| it.standing.state()),
+        revision: record.map_or(Revision(1), |it| it.revision),
+        reason: Some(format!("it is damaged: {fault}")),
+        damaged: Some(fault.to_string()),
+        schedule: String::new(),
+        file_differs: false,
+        description: None,
+        next_at: None,
+        expires_at: None,
+        last_run: None,
+        open_run: None,
+        goal: None,
+        file: None,
+        warning: None,
+        children: Vec::new(),
+        budget: Vec::new(),
+        tasks: Vec::new(),
+        on: Vec::new(),
+        notes: Vec::new(),
     }
 }
 
@@ -252,7 +301,7 @@ fn drift(snapshot: &Snapshot, origin: Origin) -> Option<String> {
 fn delays(standing: &ScheduleState, now: Timestamp) -> Option<String> {
     let ahead = |moment: Option<Timestamp>| moment.map(|moment| Period::between(now, moment).rounded());
     match (ahead(standing.cursor), ahead(standing.backoff_until)) {
-        _ if standing.phase != Phase::Active => None,
+        _ if !standing.is_active() => None,
         (Some(step), _) if step > Period::minutes(1) => {
             Some(format!("the clock went back {step}, and no time is due twice; `rm` and `add` start it over"))
         }

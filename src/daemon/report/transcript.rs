@@ -26,7 +26,7 @@ pub struct Piece {
 impl Reports {
     /// It ends with a whole line where it can.
     pub fn transcript(&self, id: RunId, from: u64) -> Result<Piece> {
-        let run = self.view(|view| view.run(id))?;
+        let run = self.view(|view| view.brief_run(id))?;
         let folder = self.places.run(run.id);
         let end = Reader::end(&folder);
         let mut reader = Reader::at(folder.clone(), from.min(end));

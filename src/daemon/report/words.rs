@@ -54,3 +54,8 @@ pub fn window(window: Window) -> &'static str {
         Window::Total => "in total",
     }
 }
+
+/// "waiting for a slot", for a run that does.
+pub fn waiting(run: &Run) -> Option<String> {
+    run.waits_for.map(|what| format!("waiting for {}", what.words()))
+}

@@ -1,25 +1,21 @@
-//! A run's dealings with the store.
+//! A run's dealings with the ledger.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::ZonedDateTime;
 
 use super::Job;
-use crate::daemon::ops::Ops;
 use crate::model::fault::Result;
 use crate::model::limit::{Ask, Gauge, Grant, Limit, Refusal};
 use crate::model::money::assumed_price_notice;
 use crate::model::notice::{Alert, Kind};
-use crate::model::run::Cause;
 use crate::model::step::Ledger;
 use crate::model::tokens::Call;
 use crate::model::tool::Denied;
 use crate::rules::budget;
+use crate::rules::policy::Bar;
 use crate::system::os::{clock, lock};
-use crate::system::store::{Db, Once, OpenRun, Payer};
-
-const RETRY: Duration = Duration::from_secs(1);
+use crate::system::store::{Db, Once, Payer};
 
 impl Job {
     /// In the zone of the budget windows.
@@ -27,27 +23,16 @@ impl Job {
         clock::now().to_zoned_datetime(self.config.timezone.clone())
     }
 
-    pub(super) fn ops<'a>(&'a self, db: Db<'a>, run: &OpenRun) -> Ops<'a> {
-        Ops {
-            db,
-            config: &self.config,
-            routine: &self.routine,
-            now: clock::now(),
-            sends: run.cause != Cause::Foreground,
-        }
-    }
-
     fn limits(&self, db: Db<'_>) -> Result<Vec<Limit>> {
-        let limits = budget::limits(&self.routine, &self.config);
-        Ok(if self.routine.looping.is_some() {
-            budget::with_allowance(limits, &db.allowance(self.id)?)
-        } else {
-            limits
-        })
+        self.on_terms(db, |ops| ops.limits(self.id))
     }
 
     pub(super) fn gauges(&self, db: Db<'_>) -> Result<Vec<Gauge>> {
-        db.gauges(&self.limits(db)?, Some(&self.routine.name), Some(self.id), self.local_now().date())
+        self.on_terms(db, |ops| ops.gauges(self.id))
+    }
+
+    pub(super) fn budget_bar(&self, db: Db<'_>) -> Result<Option<Bar>> {
+        Ok(budget::used_up(&self.gauges(db)?).map(Refusal::Spent).map(Bar::Budget))
     }
 
     pub(super) fn payer(&self, pass: u32) -> Payer<'_> {
@@ -92,8 +77,7 @@ impl Job {
 
     /// It is sent even from the foreground: it comes once, and concerns other runs too.
     pub(super) fn warn(&self, db: Db<'_>, alert: Alert) -> Result<()> {
-        let ops = Ops { db, config: &self.config, routine: &self.routine, now: clock::now(), sends: true };
-        ops.raise(Alert { run: Some(self.id), ..alert })?;
+        self.on_terms(db, |ops| ops.raise(Alert { run: Some(self.id), ..alert }))?;
         let bell = Arc::clone(&self.bell);
         self.store.afterwards(move || bell.notify_one());
         Ok(())
@@ -108,26 +92,6 @@ impl Job {
             dead.try_for_each(|run| db.forfeit(run, clock::now()))?;
         }
         Ok(grant)
-    }
-
-    /// Writes until it works: nothing goes on unrecorded, and nothing is dropped because the disk was full.
-    pub(super) async fn record<T: Send + 'static>(
-        &self,
-        work: impl Fn(&Job, Db<'_>) -> Result<T> + Clone + Send + 'static,
-    ) -> T {
-        let mut warned = false;
-        loop {
-            let (job, work) = (self.clone(), work.clone());
-            match self.store.write(move |db| work(&job, db)).await {
-                Ok(value) => return value,
-                Err(fault) if !std::mem::replace(&mut warned, true) => {
-                    let (routine, run) = (self.routine.name.as_str(), self.id.0);
-                    tracing::error!(routine, run, "{routine} #{run} waits until it can be recorded: {fault}");
-                }
-                Err(_) => {}
-            }
-            tokio::time::sleep(RETRY).await;
-        }
     }
 }
 

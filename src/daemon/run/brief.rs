@@ -1,6 +1,8 @@
 //! What the next pass is given to do. Files are read anew each time.
 
-use super::driver::{Driver, Leave};
+use std::sync::Arc;
+
+use super::session::{Leave, Session};
 use crate::model::agent::{Chosen, Context};
 use crate::model::fault::Fault;
 use crate::model::routine::Work;
@@ -15,52 +17,49 @@ use crate::system::os::clock;
 use crate::work::agent::choice;
 use crate::work::exec::steps::{Choose, ReadPrompt};
 
-impl Driver<'_> {
-    /// The work in its owner's words. `None` if a checklist has lost what was due.
-    pub async fn text(&mut self) -> Result<Option<String>, Leave> {
-        let routine = &self.job.routine;
-        Ok(match &routine.work {
-            Work::Shell(text) | Work::Prompt(text) => Some(text.clone()),
-            Work::PromptFile(file) => {
-                let text = self.step(ReadPrompt { file: file.clone(), is_masked: routine.pool.is_some() }).await?;
-                if text.trim().is_empty() {
-                    return Err(Fault::failed(format!("{} is empty; write the prompt in it", file.display())).into());
-                }
-                Some(text)
+/// The work in its owner's words. `None` if a checklist has lost what was due.
+pub(super) async fn text(run: &mut Session) -> Result<Option<String>, Leave> {
+    let routine = &Arc::clone(&run.job.routine);
+    Ok(match &routine.work {
+        Work::Shell(text) | Work::Prompt(text) => Some(text.clone()),
+        Work::PromptFile(file) => {
+            let text = run.step(ReadPrompt { file: file.clone(), is_masked: routine.pool.is_some() }).await?;
+            if text.trim().is_empty() {
+                return Err(Fault::failed(format!("{} is empty; write the prompt in it", file.display())).into());
             }
-            Work::Checklist(file) => {
-                let (checklist, agenda) =
-                    (self.place.here()?.read_checklist(file)?, self.progress.checklist.agenda.as_ref());
-                agenda.and_then(|agenda| checklist.brief(&agenda.with_work(), agenda.beat))
-            }
-        })
-    }
+            Some(text)
+        }
+        Work::Checklist(file) => {
+            let (checklist, agenda) =
+                (run.executor.here()?.read_checklist(file)?, run.progress.checklist.agenda.as_ref());
+            agenda.and_then(|agenda| checklist.brief(&agenda.with_work(), agenda.beat))
+        }
+    })
+}
 
-    /// With the agent that is to do it.
-    pub async fn task(
-        &mut self,
-        tasks: Option<&Progress>,
-        running_out: Option<&str>,
-    ) -> Result<Option<(Task, Option<Chosen>)>, Leave> {
-        let (routine, config) = (&self.job.routine, &self.job.config);
-        let Some(text) = self.text().await? else { return Ok(None) };
-        if !routine.uses_agent() {
-            return Ok(Some((Task::Script(text), None)));
-        }
-        if let Some((file, agenda)) = routine.checklist().zip(self.progress.checklist.agenda.as_ref())
-            && config.may_go_without_agent(routine)
-            && !choice::profile(config, routine, None).is_ok_and(|it| Surroundings::of(config, Some(routine)).has(&it))
-        {
-            return Ok(Some((Task::Relay(as_they_are(&self.place.here()?.read_checklist(file)?, agenda)), None)));
-        }
-        let chosen = self.step(Choose { agent: routine.wants(None) }).await?;
-        let now = clock::now().to_zoned_datetime(config.zone_of(routine).clone());
-        let facts = Facts { now, notes: self.place.notes(), tasks, running_out };
-        let (prompt, is_kept) =
-            (prompt::compose(&text, routine, &self.progress, &facts), routine.context != Context::Fresh);
-        let task = AgentTask { profile: routine.wants(None), access: routine.access, prompt, resume: None, is_kept };
-        Ok(Some((Task::Agent(Box::new(task)), Some(chosen))))
+/// With the agent that is to do it.
+pub(super) async fn task(
+    run: &mut Session,
+    tasks: Option<&Progress>,
+    running_out: Option<&str>,
+) -> Result<Option<(Task, Option<Chosen>)>, Leave> {
+    let (routine, config) = (&Arc::clone(&run.job.routine), &Arc::clone(&run.job.config));
+    let Some(text) = text(run).await? else { return Ok(None) };
+    if !routine.uses_agent() {
+        return Ok(Some((Task::Script(text), None)));
     }
+    if let Some((file, agenda)) = routine.checklist().zip(run.progress.checklist.agenda.as_ref())
+        && config.may_go_without_agent(routine)
+        && !choice::profile(config, routine, None).is_ok_and(|it| Surroundings::of(config, Some(routine)).has(&it))
+    {
+        return Ok(Some((Task::Relay(as_they_are(&run.executor.here()?.read_checklist(file)?, agenda)), None)));
+    }
+    let chosen = run.step(Choose { agent: routine.wants(None) }).await?;
+    let now = clock::now().to_zoned_datetime(config.zone_of(routine).clone());
+    let facts = Facts { now, notes: run.executor.notes(), tasks, running_out };
+    let (prompt, is_kept) = (prompt::compose(&text, routine, &run.progress, &facts), routine.context != Context::Fresh);
+    let task = AgentTask { profile: routine.wants(None), access: routine.access, prompt, resume: None, is_kept };
+    Ok(Some((Task::Agent(Box::new(task)), Some(chosen))))
 }
 
 /// Each due part, with what its check printed.

@@ -3,23 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
-use super::place::{Place, site};
-use super::{Conclusion, Job, Opened, Wait, remote, take_turn, worktree};
-use crate::model::fan::Child;
-use crate::model::fault::{Fault, Result};
-use crate::model::period::Period;
-use crate::model::routine::Timeouts;
-use crate::model::run::{Ending, Outcome, RunState};
+use super::executor::{self, Kit};
+use super::passes::{self, Pacing};
+use super::session::{Leave, Session};
+use super::{Job, Opened, checks, events, experiment, fan, review, take_turn, worktree};
+use crate::daemon::ops::{Conclusion, LeftOff, admission};
+use crate::model::run::{Ending, Outcome};
 use crate::model::step::Stop;
-use crate::model::story::TimelineEvent;
+use crate::rules::lifecycle::{Event, Turn};
 use crate::rules::policy::{self, Next, RunProgress};
 use crate::system::os::clock;
 use crate::system::os::lock::Lock;
+use crate::system::os::stop::StopSignal;
 use crate::system::store::Db;
 use crate::work::exec::steps::Prepare;
-use crate::work::exec::{StopSignal, Workspace, stopped};
 
 /// How often a run that waits in place looks whether it may go on.
 const POLL: Duration = Duration::from_millis(200);
@@ -27,209 +24,136 @@ const POLL: Duration = Duration::from_millis(200);
 /// Returns the run's locks too, which the caller holds until the conclusion is recorded.
 pub async fn drive(job: &Job, opened: Opened, turn: Option<Lock>, stop: StopSignal) -> (Conclusion, Vec<Lock>) {
     let Opened { lock, transcript, progress, waits_in_place } = opened;
-    let locks = [lock].into_iter().chain(turn).collect();
-    let (place, arrived) = if job.routine.pool.is_some() {
-        Box::pin(remote::arrive(job, &progress, transcript, locks, stop.clone())).await
-    } else {
-        let (config, places) = (Arc::clone(&job.config), Arc::clone(&job.places));
-        let workspace = Workspace::new(site(job, &progress), config, places, transcript, locks, stop.clone());
-        (Place::Here(Box::new(workspace)), Ok(job.clone()))
-    };
-    let job = &arrived.as_ref().unwrap_or(job).clone();
-    let mut driver =
-        Driver { job, place, progress, stop, waits_in_place, counted_to: Instant::now(), last_pass_ended: None };
+    let kit = Kit { transcript, locks: [lock].into_iter().chain(turn).collect(), stop: stop.clone() };
+    let (executor, arrived) = executor::open(job, &progress, kit).await;
+    let mut run = Session::new(arrived.as_ref().unwrap_or(job).clone(), progress, executor, stop);
     let left = match arrived {
-        Ok(_) => Box::pin(driver.run()).await,
+        Ok(_) => Box::pin(follow_policy(&mut run, waits_in_place)).await,
         Err(leave) => Err(leave),
     };
-    driver.count_time();
-    let Driver { mut place, mut progress, stop, .. } = driver;
-    // A worker is told to stop, and not why.
-    let own_stop = *stop.borrow();
-    let left = left.map_err(|leave| if let Leave::Stopped(it) = leave { own_stop.unwrap_or(it).into() } else { leave });
-    if matches!(left, Err(Leave::Stopped(Stop::Refresh))) {
-        progress.passes.idle_in_a_row = 0;
-    }
-    let loops = job.routine.goes_on();
-    let was_cut_off = progress.passes.last.as_ref().is_some_and(|pass| pass.outcome == Outcome::Interrupted);
-    let waits = |wait| Conclusion::Waits(Box::new(progress.clone()), wait);
-    let mut conclusion = match left {
-        Ok(ending) => ending.into(),
-        Err(Leave::Failed(fault)) => {
-            policy::complete(Ending::new(Outcome::Failed, fault.to_string()), &progress).into()
-        }
-        Err(Leave::Waits(wait)) => waits(wait),
-        // Half a script cannot be taken up again, and running it anew would do that half twice.
-        Err(Leave::Stopped(Stop::Brake)) if loops || job.routine.uses_agent() => waits(Wait::Brake),
-        Err(Leave::Stopped(Stop::Refresh)) => waits(Wait::Refresh),
-        Err(Leave::Stopped(Stop::Shutdown)) if loops || (job.routine.is_taken_up() && !was_cut_off) => {
-            waits(Wait::Restart)
-        }
-        Err(Leave::Stopped(Stop::Shutdown)) if own_stop.is_none() && job.routine.pool.is_some() => {
-            Ending::new(Outcome::Interrupted, "its worker stopped during this run").into()
-        }
-        Err(Leave::Stopped(stop)) => policy::stopped(stop).into(),
-    };
+    run.count_time();
+    let mut conclusion = conclude(&mut run, left, waits_in_place);
     let last_words = match &mut conclusion {
         Conclusion::Ended(ending) => {
-            ending.reason.extend(worktree::leave(job, &mut place, ending).await.map(|remark| format!("; {remark}")));
-            if loops && ending.can_continue() {
-                job.record(move |job, db| db.save_progress(job.id, &progress)).await;
+            ending.reason.extend(worktree::leave(&mut run, ending).await.map(|remark| format!("; {remark}")));
+            if run.job.routine.goes_on() && ending.can_continue() {
+                ending
+                    .reason
+                    .extend(run.tell(None).await.err().map(|fault| format!("; its progress is lost: {fault}")));
             }
             format!("{}: {}", ending.outcome, ending.reason)
         }
-        Conclusion::Waits(_, wait) => wait.describe(job.id),
+        Conclusion::Waits(_, left_off) => left_off.describe(job.id),
     };
-    place.rise().await;
-    (conclusion, place.close(&last_words))
+    run.executor.rise().await;
+    (conclusion, run.executor.close(&last_words))
 }
 
-/// Why a run leaves off before its policy ends it.
-pub(super) enum Leave {
-    Stopped(Stop),
-    Waits(Wait),
-    Failed(Fault),
-}
-
-impl From<Stop> for Leave {
-    fn from(stop: Stop) -> Self {
-        Self::Stopped(stop)
+fn conclude(run: &mut Session, left: Result<Ending, Leave>, waits_in_place: bool) -> Conclusion {
+    let own_stop = run.stop();
+    let left = left.map_err(|leave| match (leave, own_stop) {
+        // A worker is told to stop, and not why. And a git that is cut off can only fail.
+        (Leave::Stopped(_), Some(stop)) => stop.into(),
+        (Leave::Failed(_), Some(stop)) if run.job.routine.pool.is_none() => stop.into(),
+        (leave, _) => leave,
+    });
+    if matches!(left, Err(Leave::Stopped(Stop::Refresh))) {
+        run.progress.passes.idle_in_a_row = 0;
     }
-}
-
-impl From<Fault> for Leave {
-    fn from(fault: Fault) -> Self {
-        Self::Failed(fault)
-    }
-}
-
-pub(super) struct Driver<'a> {
-    pub job: &'a Job,
-    pub place: Place,
-    pub progress: RunProgress,
-    pub stop: StopSignal,
-    waits_in_place: bool,
-    /// Monotonic, so that a suspend counts toward no limit.
-    counted_to: Instant,
-    pub last_pass_ended: Option<Instant>,
-}
-
-impl Driver<'_> {
-    async fn run(&mut self) -> Result<Ending, Leave> {
-        self.pick_up().await?;
-        self.step(Prepare {}).await?;
-        self.write_events().await?;
-        if let Some(duty) = &self.progress.woken.duty {
-            self.place.here()?.keep_agents_off(duty).await?;
+    let (routine, progress) = (&run.job.routine, &run.progress);
+    let was_cut_off = progress.passes.last.as_ref().is_some_and(|pass| pass.outcome == Outcome::Interrupted);
+    let waits = |left_off| Conclusion::Waits(Box::new(progress.clone()), left_off);
+    match left {
+        Ok(ending) => ending.into(),
+        Err(Leave::Failed(fault)) => policy::complete(Ending::new(Outcome::Failed, fault.to_string()), progress).into(),
+        Err(Leave::Waits(_)) if waits_in_place => policy::stopped(Stop::Brake).into(),
+        Err(Leave::Waits(left_off)) => waits(left_off),
+        Err(Leave::Stopped(stop)) if let Some(left_off) = LeftOff::for_stop(stop, routine) => waits(left_off),
+        // On a worker even a single pass outlasts its daemon.
+        Err(Leave::Stopped(Stop::Shutdown)) if routine.is_taken_up() && !was_cut_off => waits(LeftOff::Restart),
+        Err(Leave::Stopped(Stop::Shutdown)) if own_stop.is_none() && routine.pool.is_some() => {
+            Ending::new(Outcome::Interrupted, "its worker stopped during this run").into()
         }
-        loop {
-            self.count_time();
-            let (next, stop) = (policy::next(&self.job.routine, &self.progress), *self.stop.borrow());
-            let step = match next {
-                Next::End(ending) => return Ok(*ending),
-                Next::Wait(request) => Err(Leave::Waits(Wait::Person(request))),
-                _ if let Some(stop) = stop => Err(stop.into()),
-                Next::Survey => self.survey().await,
-                Next::Check(gate, check) => self.check(gate, check).await,
-                Next::Fetch => self.fetch().await,
-                Next::Push => self.push().await,
-                Next::Settle => self.settle().await,
-                Next::Remember(guard) => self.remember(guard).await,
-                Next::Protect => self.protect().await,
-                Next::Plan => self.plan().await,
-                Next::Baseline(metric) => self.take_baseline(&metric).await,
-                Next::Experiment(metric) => self.experiment(&metric).await,
-                Next::Restore => self.restore().await,
-                Next::List(each) => self.list(&each).await,
-                Next::Gather => self.gather().await,
-                Next::Pass => self.pass().await,
-                Next::Review => self.review().await,
-                Next::Answer => self.answer().await,
-            };
-            match step {
-                Err(Leave::Waits(wait)) if self.waits_in_place => self.sit_out(wait).await?,
-                step => step?,
-            }
-        }
+        Err(Leave::Stopped(stop)) => policy::stopped(stop).into(),
     }
+}
 
-    pub fn count_time(&mut self) {
-        let millis = self.counted_to.elapsed().as_millis() as u64;
-        self.counted_to += Duration::from_millis(millis);
-        self.progress.passes.worked_millis += millis.cast_signed();
+async fn follow_policy(run: &mut Session, waits_in_place: bool) -> Result<Ending, Leave> {
+    let mut pacing = Pacing::default();
+    passes::pick_up(run).await?;
+    run.step(Prepare {}).await?;
+    events::write_events(run).await?;
+    if let Some(duty) = &run.progress.woken.duty {
+        run.executor.here()?.keep_agents_off(duty).await?;
     }
-
-    /// Records a step. A loop's history goes with it, so that a restart takes the loop up from just there.
-    pub async fn commit<T: Send + 'static>(
-        &mut self,
-        work: impl Fn(&Job, Db<'_>) -> Result<T> + Clone + Send + 'static,
-    ) -> T {
-        self.count_time();
-        let progress = self.job.routine.is_taken_up().then(|| Arc::new(self.progress.clone()));
-        let with_progress = move |job: &Job, db: Db<'_>| {
-            progress.iter().try_for_each(|progress| db.save_progress(job.id, progress))?;
-            work(job, db)
+    loop {
+        run.count_time();
+        run.heed_terms();
+        let step = match policy::next(&run.job.routine, &run.progress) {
+            Next::End(ending) => return Ok(*ending),
+            Next::Wait(request) => Err(Leave::Waits(LeftOff::Person(request))),
+            _ if let Some(stop) = run.stop() => Err(stop.into()),
+            Next::Survey => checks::survey(run).await,
+            Next::Check(gate, check) => checks::check(run, gate, check).await,
+            Next::Fetch => events::fetch(run).await,
+            Next::Push => events::push(run).await,
+            Next::Settle => worktree::settle(run).await,
+            Next::Remember(guard) => checks::remember(run, guard).await,
+            Next::Protect => checks::protect(run).await,
+            Next::Plan => review::plan(run).await,
+            Next::Baseline(metric) => experiment::take_baseline(run, &metric).await,
+            Next::Experiment(metric) => experiment::experiment(run, &metric).await,
+            Next::Restore => experiment::restore(run).await,
+            Next::List(each) => fan::list(run, &each).await,
+            Next::Gather => fan::gather(run).await,
+            Next::Pass => passes::pass(run, &mut pacing).await,
+            Next::Review => review::review(run).await,
+            Next::Answer => review::answer(run).await,
         };
-        self.job.record(with_progress).await
-    }
-
-    /// Commits the history, with what has just happened.
-    pub async fn tell(&mut self, happenings: impl IntoIterator<Item = TimelineEvent>) {
-        let (pass, happenings): (_, Vec<_>) = (self.progress.passes.started, happenings.into_iter().collect());
-        self.commit(move |job, db| {
-            happenings.iter().try_for_each(|it| db.tell(job.id, pass, it.clone(), clock::now()))
-        })
-        .await;
-    }
-
-    pub async fn sleep(&mut self, time: Duration) -> Result<(), Stop> {
-        tokio::time::timeout(time, stopped(&mut self.stop)).await.map_or(Ok(()), Err)
-    }
-
-    async fn sit_out(&mut self, wait: Wait) -> Result<(), Leave> {
-        let (job, progress) = (self.job, Arc::new(self.progress.clone()));
-        self.place.note(&wait.describe(job.id));
-        let has_children = wait == Wait::Children;
-        job.record(move |job, db| {
-            db.open_run(job.id)?.iter().try_for_each(|run| wait.record(job.ops(db, run), job.id, &progress))
-        })
-        .await;
-        self.place.hold_turn(None);
-        self.place.rise().await;
-        if has_children {
-            self.raise_children().await?;
-        }
-        let id = job.id;
-        let waits = move |db: Db<'_>| {
-            let is_open = |child: &Child| child.state != RunState::Ended;
-            let awaits = db.open_run(id)?.is_some_and(|run| run.awaits.is_some());
-            Ok(awaits || db.hold_of(id, clock::now())?.is_some() || db.children(id)?.iter().any(is_open))
-        };
-        while job.store.read(waits).await.unwrap_or(true) {
-            self.sleep(POLL).await?;
-        }
-        loop {
-            match take_turn(&job.routine, &job.places)? {
-                Some(turn) => break self.place.hold_turn(turn),
-                None => self.sleep(POLL).await?,
+        match step {
+            Err(Leave::Waits(left_off)) if waits_in_place && left_off != LeftOff::Brake => {
+                sit_out(run, left_off).await?
             }
+            step => step?,
         }
-        let resume =
-            |job: &Job, db: Db<'_>| db.move_run(job.id, RunState::Running, None).and_then(|()| db.progress(job.id));
-        let is_settled = self.progress.is_settled;
-        self.progress = RunProgress { is_settled, ..job.record(resume).await.unwrap_or_default() };
-        self.counted_to = Instant::now();
-        Ok(())
     }
+}
 
-    /// The routine's time-outs, cut to what is left of `max_time`.
-    pub fn timeouts(&self) -> Timeouts {
-        let routine = &self.job.routine;
-        let left = routine.looping.as_ref().and_then(|looping| policy::time_left(looping, &self.progress));
-        // One that a person has asked for past the limit gets its usual time.
-        let total = left
-            .filter(|left| *left > Period::ZERO)
-            .map_or(routine.timeouts.total, |left| left.min(routine.timeouts.total));
-        Timeouts { total, ..routine.timeouts }
+/// Waits as a daemon's run would, with no daemon to wake it.
+async fn sit_out(run: &mut Session, left_off: LeftOff) -> Result<(), Leave> {
+    let (job, progress, has_children) =
+        (run.job.clone(), Arc::new(run.progress.clone()), left_off == LeftOff::Children);
+    run.note(&left_off.describe(job.id));
+    let leave = move |job: &Job, db: Db<'_>| {
+        db.open_run(job.id)?.iter().try_for_each(|run| left_off.record(job.ops(db, run), job.id, &progress))
+    };
+    job.record(leave).await?;
+    run.executor.hold_turn(None);
+    run.executor.rise().await;
+    if has_children {
+        fan::raise_children(run).await?;
     }
+    let id = job.id;
+    while !job
+        .store
+        .read(move |db| admission::may_queue(db, id, clock::now()))
+        .await
+        .or_else(|it| if it.may_pass { Ok(false) } else { Err(it) })?
+    {
+        run.sleep(POLL).await?;
+    }
+    let queue =
+        |turn: Turn| move |job: &Job, db: Db<'_>| db.advance(job.id, &Event::Queue(turn), turn.reason(), clock::now());
+    let mut turn = take_turn(&job.routine, &job.places)?;
+    job.record(queue(if turn.is_some() { Turn::Slot } else { Turn::Folder })).await?;
+    while turn.is_none() {
+        run.sleep(POLL).await?;
+        turn = take_turn(&job.routine, &job.places)?;
+    }
+    run.executor.hold_turn(turn.flatten());
+    let resume =
+        |job: &Job, db: Db<'_>| db.advance(job.id, &Event::Start, None, clock::now()).and_then(|_| db.progress(job.id));
+    run.progress = RunProgress { is_settled: run.progress.is_settled, ..job.record(resume).await?.unwrap_or_default() };
+    run.skip_time();
+    Ok(())
 }

@@ -6,9 +6,10 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde_json::json;
 
-use super::driver::{Driver, Leave};
-use super::place::Place;
-use super::{Job, Wait, foreground};
+use super::session::{Leave, Session};
+use crate::daemon::ops::LeftOff;
+
+use super::{Job, foreground};
 use crate::model::fan::{Each, Items, MAX_ITEMS, Part, Tally};
 use crate::model::fault::Result;
 use crate::model::text::{clipped, one_line};
@@ -21,64 +22,56 @@ use crate::work::exec::too_many;
 const MAX_REPORTS: usize = 96 * 1024;
 const LEAST_REPORT: usize = 160;
 
-impl Driver<'_> {
-    pub async fn list(&mut self, each: &Each) -> Result<(), Leave> {
-        let (mut items, parallel) = (self.step(List { items: each.items.clone() }).await??, each.parallel);
-        let remembers = matches!(each.items, Items::Tasks(_));
-        if remembers {
-            items = self.job.record(move |job, db| db.undone_items(&job.routine.name, &items)).await;
-        }
-        if items.len() > MAX_ITEMS {
-            return Err(too_many().into());
-        }
-        (self.progress.fan.items, self.progress.passes.has_spent) = (Some(items.len()), !items.is_empty());
-        self.commit(move |job, db| db.add_items(job.id, &items, parallel, remembers)).await;
-        Ok(())
+pub(super) async fn list(run: &mut Session, each: &Each) -> Result<(), Leave> {
+    let (mut items, parallel) = (run.step(List { items: each.items.clone() }).await??, each.parallel);
+    let remembers = matches!(each.items, Items::Tasks(_));
+    if remembers {
+        items = run.job.record(move |job, db| db.undone_items(&job.routine.name, &items)).await?;
     }
+    if items.len() > MAX_ITEMS {
+        return Err(too_many().into());
+    }
+    (run.progress.fan.items, run.progress.passes.has_spent) = (Some(items.len()), !items.is_empty());
+    run.commit(move |job, db| db.add_items(job.id, &items, parallel, remembers)).await?;
+    Ok(())
+}
 
-    pub async fn gather(&mut self) -> Result<(), Leave> {
-        let Some((gathered, file)) = self.job.record(gathered).await else { return Err(Leave::Waits(Wait::Children)) };
-        self.step(WriteChildren { json: file }).await?;
-        if let Place::Away(away) = &mut self.place {
-            away.import_children().await?;
-        }
-        self.progress.fan.gathered = Some(gathered);
-        // What it found before the children worked says nothing now.
-        self.progress.checks.until = None;
-        self.progress.bar = self.job.record(|job, db| job.budget_bar(db)).await;
-        Ok(())
-    }
+pub(super) async fn gather(run: &mut Session) -> Result<(), Leave> {
+    let Some((gathered, file)) = run.job.record(gathered).await? else { return Err(Leave::Waits(LeftOff::Children)) };
+    run.step(WriteChildren { json: file }).await?;
+    run.executor.import_children().await?;
+    run.progress.fan.gathered = Some(gathered);
+    // What it found before the children worked says nothing now.
+    run.progress.checks.until = None;
+    run.progress.bar = run.job.record(|job, db| job.budget_bar(db)).await?;
+    Ok(())
+}
 
-    /// With no daemon to start the children, their parent does.
-    pub async fn raise_children(&mut self) -> Result<(), Leave> {
-        let job = self.job;
-        let (Part::Parent(routine), Some(each)) = (&job.routine.part, &job.routine.each) else { return Ok(()) };
-        let mut at_work = FuturesUnordered::new();
-        let mut left =
-            job.record(|job, db| db.children(job.id)).await.into_iter().filter(|child| child.run.is_none()).count();
-        let mut failure = None;
-        loop {
-            while at_work.len() < each.parallel as usize
-                && left > 0
-                && failure.is_none()
-                && self.stop.borrow().is_none()
-            {
-                at_work.push(foreground::child(Job { routine: Arc::clone(routine), ..job.clone() }, self.stop.clone()));
-                left -= 1;
-            }
-            match at_work.next().await {
-                Some(Ok(Some(run))) => {
-                    let item = one_line(run.item.as_deref().unwrap_or_default(), 60);
-                    self.place.note(&format!("{item}: run {} {}: {}", run.id, run.label(), one_line(run.gist(), 200)));
-                }
-                Some(Ok(None)) => {}
-                Some(Err(fault)) => failure = Some(fault),
-                None => break,
-            }
+/// With no daemon to start the children, their parent does.
+pub(super) async fn raise_children(run: &mut Session) -> Result<(), Leave> {
+    let job = run.job.clone();
+    let (Part::Parent(routine), Some(each)) = (&job.routine.part, &job.routine.each) else { return Ok(()) };
+    let mut at_work = FuturesUnordered::new();
+    let mut left =
+        job.record(|job, db| db.children(job.id)).await?.into_iter().filter(|child| child.run.is_none()).count();
+    let mut failure = None;
+    loop {
+        while at_work.len() < each.parallel as usize && left > 0 && failure.is_none() && run.stop().is_none() {
+            at_work.push(foreground::child(job.clone(), Arc::clone(routine), run.stop_signal()));
+            left -= 1;
         }
-        let stop = *self.stop.borrow();
-        failure.map(Leave::from).or(stop.map(Leave::from)).map_or(Ok(()), Err)
+        match at_work.next().await {
+            Some(Ok(Some(child))) => {
+                let item = one_line(child.item.as_deref().unwrap_or_default(), 60);
+                run.note(&format!("{item}: run {} {}: {}", child.id, child.label(), one_line(child.gist(), 200)));
+            }
+            Some(Ok(None)) => {}
+            Some(Err(fault)) => failure = Some(fault),
+            None => break,
+        }
     }
+    let stop = run.stop();
+    failure.map(Leave::from).or(stop.map(Leave::from)).map_or(Ok(()), Err)
 }
 
 /// With the text of `LOOPD_CHILDREN_FILE`. `None` while a child has yet to end.

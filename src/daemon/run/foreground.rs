@@ -6,11 +6,12 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
-use super::{Conclusion, Job, Opened, bury, drive, take_turn};
-use crate::daemon::ops::Ops;
+use super::{Job, Opened, Terms, bury, drive, take_turn};
+use crate::daemon::ops::{Conclusion, Ops};
 use crate::model::config::Config;
-use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
+use crate::model::remedy::Remedy;
 use crate::model::routine::{Routine, Snapshot};
 use crate::model::run::{Cause, Ending, Run, Stretch};
 use crate::model::step::Stop;
@@ -20,8 +21,8 @@ use crate::system::os::clock;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
 use crate::system::os::runtime::Signals;
+use crate::system::os::stop::{StopSignal, stopped};
 use crate::system::store::{Closed, Db, NewRun, Store};
-use crate::work::exec::{StopSignal, stopped};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -43,7 +44,7 @@ pub async fn open(
     let writer = store.clone();
     let opening = writer.write(move |db| {
         if db.is_braked()? {
-            return Err(Fault::new(FaultKind::Refused, "the brake is on").fix("release it with `loopctl resume --all`"));
+            return Err(Fault::refused("the brake is on").remedy(Remedy::ReleaseBrake));
         }
         let now = clock::now();
         let ops = Ops { db, config: &config, routine: &routine, now, sends: false };
@@ -51,7 +52,10 @@ pub async fn open(
             Start::New(snapshot) => {
                 ops.refuse_second_fan_out(None)?;
                 let (revision, times) = (db.save_snapshot(&routine.name, &snapshot, now)?, Stretch::single(now));
-                (db.queue_run(&NewRun { routine: &routine.name, revision, cause: Cause::Foreground, times })?, revision)
+                (
+                    db.queue_run(&NewRun { routine: &routine.name, revision, cause: Cause::Foreground, times }, now)?,
+                    revision,
+                )
             }
             Start::Again(id, extension) => {
                 ops.reopen(id, extension)?;
@@ -59,11 +63,17 @@ pub async fn open(
             }
         };
         let (routine, config) = (Arc::new(routine).for_run(db.run(id)?.parent.is_some()), Arc::new(config));
-        let job = Job { id, routine, revision, config, places, store, bell: Arc::default() };
+        let (terms, is_slot_wanted) = (fixed_terms(&routine, &config), watch::channel(false).1);
+        let job = Job { id, routine, revision, config, terms, is_slot_wanted, places, store, bell: Arc::default() };
         let opened = job.open(db)?.ok_or_else(|| Fault::failed(format!("run {id} could not be started")))?;
         Ok((job, Opened { waits_in_place: true, ..opened }))
     });
     opening.await
+}
+
+/// No edit reaches a run that was given its own file.
+fn fixed_terms(routine: &Arc<Routine>, config: &Arc<Config>) -> watch::Receiver<Terms> {
+    watch::channel(Terms { routine: Arc::clone(routine), config: Arc::clone(config) }).1
 }
 
 /// Drives the run and records its end. A signal or `loopctl stop` cancels it; a second signal gives up waiting.
@@ -75,12 +85,12 @@ pub async fn complete(job: Job, opened: Opened, turn: Option<Lock>, mut signals:
         signals.next().await;
     };
     tokio::select! {
-        closed = see_through(&job, opened, turn, signal) => Ok(closed),
+        closed = see_through(&job, opened, turn, signal) => closed,
         () = stopper => Err(Fault::failed(format!("left run {} before it ended; its keeper ends its processes", job.id))),
     }
 }
 
-async fn see_through(job: &Job, opened: Opened, turn: Option<Lock>, mut from_above: StopSignal) -> Closed {
+async fn see_through(job: &Job, opened: Opened, turn: Option<Lock>, mut from_above: StopSignal) -> Result<Closed> {
     let ((stop, signal), id) = (watch::channel(None), job.id);
     let asked = async {
         while !job.store.read(move |db| db.is_asked_to_stop(id)).await.unwrap_or(false) {
@@ -105,11 +115,12 @@ async fn see_through(job: &Job, opened: Opened, turn: Option<Lock>, mut from_abo
     };
     let close =
         move |job: &Job, db: Db<'_>| db.open_run(id)?.map(|run| job.ops(db, &run).close(&run, &ending)).transpose();
-    job.record(close).await.map_or(Closed { run: id, row: id }, |(closed, _)| closed)
+    Ok(job.record(close).await?.map_or(Closed { run: id, row: id }, |(closed, _)| closed))
 }
 
-/// Runs the next item of `parent`, which has its children's routine. It is boxed, as a run then drives runs.
-pub(super) fn child(parent: Job, stop: StopSignal) -> BoxFuture<'static, Result<Option<Run>>> {
+/// Runs the next item of `parent`, with its children's `routine`. It is boxed, as a run then drives runs.
+pub(super) fn child(parent: Job, routine: Arc<Routine>, stop: StopSignal) -> BoxFuture<'static, Result<Option<Run>>> {
+    let parent = Job { terms: fixed_terms(&routine, &parent.config), routine, ..parent };
     Box::pin(async move {
         let turn = loop {
             match take_turn(&parent.routine, &parent.places)? {
@@ -122,10 +133,11 @@ pub(super) fn child(parent: Job, stop: StopSignal) -> BoxFuture<'static, Result<
         let opening = opening.write(move |db| {
             let queued = db.open_run(parent.id)?.map(|run| db.queue_child(&run, clock::now())).transpose()?.flatten();
             let Some(job) = queued.map(|id| Job { id, ..parent }) else { return Ok(None) };
-            Ok(job.open(db)?.map(|opened| (job, Opened { waits_in_place: true, ..opened })))
+            let opened = job.open(db)?.ok_or_else(|| Fault::refused("the brake is on"))?;
+            Ok(Some((job, Opened { waits_in_place: true, ..opened })))
         });
         let Some((job, opened)) = opening.await? else { return Ok(None) };
-        let id = see_through(&job, opened, turn, stop).await.row;
+        let id = see_through(&job, opened, turn, stop).await?.row;
         job.store.read(move |db| db.run(id).map(Some)).await
     })
 }

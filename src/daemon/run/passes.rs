@@ -1,215 +1,258 @@
 //! The step in which the work is done.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use tokio::time::Instant;
 
-use super::driver::{Driver, Leave};
-use super::place::{Charge, Place, read};
-use super::{Job, Wait};
-use crate::model::agent::{Chosen, SessionId};
+use super::brief;
+use super::executor::Charge;
+use super::session::{Leave, Session};
+use crate::daemon::ops::LeftOff;
+use crate::daemon::ops::admission::Admission;
+use crate::model::routine::Timeouts;
+use crate::rules::budget;
+use crate::rules::lifecycle::Turn;
+
+use super::Job;
+use crate::model::agent::Chosen;
 use crate::model::fan::Part;
 use crate::model::limit::{Refusal, Window};
 use crate::model::period::Period;
 use crate::model::step::{Role, Stop, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::story::{Progress, TimelineEvent};
-use crate::model::trouble::Hold;
 use crate::rules::policy::{self, Bar};
 use crate::system::os::clock;
+use crate::system::os::stop::stopped;
 use crate::system::store::Db;
 use crate::work::exec::steps::{Choose, ReadProgress, Work};
-use crate::work::exec::stopped;
 
-enum Admission {
-    /// With the conversation to take up.
-    Begun(Option<SessionId>),
-    Barred(Bar),
-    Held(Hold),
+/// A shorter `min_gap` is sat out with the slot in hand.
+const WORTH_LENDING: Duration = Duration::from_secs(1);
+
+/// The passes of one session.
+#[derive(Default)]
+pub(super) struct Pacing {
+    /// Until the gap after it has been kept.
+    last_ended: Option<Instant>,
+    /// A run makes a pass before it lends its slot, so that every turn gets something done.
+    has_made_one: bool,
 }
 
-impl Driver<'_> {
-    async fn read_tasks(&mut self) -> Option<Progress> {
-        let tasks = self.step(ReadProgress { file: self.job.routine.task_list()?.to_owned() }).await.ok().flatten();
-        self.progress.record_tasks(tasks.as_ref());
-        tasks
-    }
-
-    pub async fn pass(&mut self) -> Result<(), Leave> {
-        let (job, pass) = (self.job, self.progress.passes.started + 1);
-        let mut running_out = None;
-        if let Some(looping) = &job.routine.looping {
-            let since = self.last_pass_ended.take().map(|ended| ended.elapsed());
-            if let Some(rest) = since.and_then(|since| looping.min_gap.as_duration().checked_sub(since)) {
-                // The policy is then asked again, as the time may be up.
-                let left = policy::time_left(looping, &self.progress).map(|left| left.as_duration());
-                return Ok(self.sleep(left.map_or(rest, |left| left.min(rest))).await?);
-            }
-            let (gauges, spent) = job.record(|job, db| Ok((job.gauges(db)?, db.spend_of(job.id, None)?))).await;
-            running_out = policy::running_out(looping, &self.progress, &gauges, &spent);
-        }
-        let tasks = self.read_tasks().await;
-        let admitted = match self.task(tasks.as_ref(), running_out).await {
-            Ok(Some((task, agent))) => self.begin(pass, task, agent.clone(), tasks).await?.map(|task| (task, agent)),
-            Ok(None) => Err(Bar::NothingLeft),
-            Err(Leave::Failed(fault)) => Err(Bar::Broken(fault.to_string())),
-            Err(leave) => return Err(leave),
-        };
-        match admitted {
-            Ok((task, agent)) => self.work(pass, task, agent).await,
-            Err(bar) => {
-                self.progress.bar = Some(bar);
-                Ok(())
-            }
+/// Sits out what is left of `min_gap`, unless another run wants the slot meanwhile.
+async fn keep_gap(run: &mut Session, rest: Duration) -> Result<(), Leave> {
+    let (mut is_wanted, until) =
+        (run.job.is_slot_wanted.clone(), Period::millis(rest.as_millis() as i64).after(clock::now()));
+    tokio::select! {
+        slept = run.sleep(rest) => Ok(slept?),
+        Ok(_) = is_wanted.wait_for(|it| *it).map_ok(drop), if rest > WORTH_LENDING => {
+            Err(Leave::Waits(LeftOff::Slot { not_before: Some(until) }))
         }
     }
+}
 
-    /// Commits the pass before it starts, in the transaction that checks the budget and the agent's hold.
-    async fn begin(
-        &mut self,
-        pass: u32,
-        mut task: Task,
-        chosen: Option<Chosen>,
-        tasks: Option<Progress>,
-    ) -> Result<Result<Task, Bar>, Leave> {
-        let agent = if let Task::Agent(task) = &mut task { Some(task) } else { None };
-        let mut progress = self.progress.clone();
-        progress.passes.is_in_pass = true;
-        let (progress, dir) = (Arc::new(progress), self.place.dir().to_owned());
-        let begin = self.job.record(move |job, db| {
-            if let Some(bar) = job.budget_bar(db)? {
-                return Ok(Admission::Barred(bar));
-            }
-            let mut resume = None;
-            if let Some(Chosen { account, metering, identity }) = &chosen {
-                if let Some(hold) = db.hold_on(account, clock::now())? {
-                    return Ok(Admission::Held(hold));
-                }
-                db.note_metering(job.id, metering)?;
-                resume = job.conversation(db, identity, &dir)?;
-            }
-            if job.routine.is_taken_up() {
-                db.save_progress(job.id, &progress)?;
-            }
-            tasks.iter().try_for_each(|tasks| db.note_tasks(job.id, tasks))?;
-            db.begin_pass(job.id, pass, clock::now()).map(|()| Admission::Begun(resume))
-        });
-        let admission = tokio::select! {
-            biased;
-            stop = stopped(&mut self.stop) => return Err(stop.into()),
-            admission = begin => admission,
-        };
-        match admission {
-            Admission::Barred(bar) => Ok(Err(bar)),
-            Admission::Held(hold) => {
-                self.progress.forget_checks();
-                Err(Leave::Waits(Wait::Provider(hold)))
-            }
-            Admission::Begun(resume) => {
-                agent.into_iter().for_each(|agent| agent.resume = resume.clone());
-                Ok(Ok(task))
-            }
+/// The routine's time-outs, cut to what is left of `max_time`.
+fn timeouts(run: &Session) -> Timeouts {
+    let routine = &run.job.routine;
+    let left = routine.looping.as_ref().and_then(|looping| policy::time_left(looping, &run.progress));
+    // One that a person has asked for past the limit gets its usual time.
+    let total = left
+        .filter(|left| *left > Period::ZERO)
+        .map_or(routine.timeouts.total, |left| left.min(routine.timeouts.total));
+    Timeouts { total, ..routine.timeouts }
+}
+
+async fn read_tasks(run: &mut Session) -> Option<Progress> {
+    let tasks = run.step(ReadProgress { file: run.job.routine.task_list()?.to_owned() }).await.ok().flatten();
+    run.progress.record_tasks(tasks.as_ref());
+    tasks
+}
+
+pub(super) async fn pass(run: &mut Session, pacing: &mut Pacing) -> Result<(), Leave> {
+    let (job, pass) = (run.job.clone(), run.progress.passes.started + 1);
+    let mut running_out = None;
+    if let Some(looping) = &job.routine.looping {
+        let since = pacing.last_ended.take().map(|ended| ended.elapsed());
+        if let Some(rest) = since.and_then(|since| looping.min_gap.as_duration().checked_sub(since)) {
+            // The policy is then asked again, as the time may be up.
+            let left = policy::time_left(looping, &run.progress).map(|left| left.as_duration());
+            return keep_gap(run, left.map_or(rest, |left| left.min(rest))).await;
+        }
+        let (gauges, spent) = job.record(|job, db| Ok((job.gauges(db)?, db.spend_of(job.id, None)?))).await?;
+        running_out = policy::running_out(looping, &run.progress, &gauges, &spent);
+    }
+    let (tasks, turn) =
+        (read_tasks(run).await, (pacing.has_made_one && *job.is_slot_wanted.borrow()).then_some(Turn::Slot));
+    let admitted = match brief::task(run, tasks.as_ref(), running_out).await {
+        Ok(Some((task, agent))) => begin(run, task, agent.clone(), tasks, turn).await?.map(|task| (task, agent)),
+        Ok(None) => Err(Bar::NothingLeft),
+        Err(Leave::Failed(fault)) => Err(Bar::Broken(fault.to_string())),
+        Err(leave) => return Err(leave),
+    };
+    match admitted {
+        Ok((task, agent)) => {
+            let worked = work(run, pass, task, agent).await;
+            *pacing = Pacing { last_ended: Some(Instant::now()), has_made_one: true };
+            worked
+        }
+        Err(bar) => {
+            run.progress.bar = Some(bar);
+            Ok(())
         }
     }
+}
 
-    async fn work(&mut self, pass: u32, task: Task, agent: Option<Chosen>) -> Result<(), Leave> {
-        let (job, timeouts) = (self.job, self.timeouts());
-        let measures = job.routine.looping.is_some() || job.routine.worktree.is_some();
-        let role = if let Part::Parent(_) = job.routine.part { Role::Reduce } else { Role::Work };
-        let charge = Charge { pass, role, label: String::new(), may_spend: agent.is_some() };
-        let mut report =
-            self.perform(Work { step: WorkStep { pass, role, timeouts, measures, task } }, Some(charge)).await;
-        self.count_time();
-        let time_left = job.routine.looping.as_ref().and_then(|looping| policy::time_left(looping, &self.progress));
-        if let Ok(WorkReport { end: WorkEnd::TimedOut(why), .. }) = &mut report
-            && time_left == Some(Period::ZERO)
-            && timeouts != job.routine.timeouts
-        {
-            "`max_time` cut it off".clone_into(why);
+/// Commits the pass before it starts, in the transaction that admits it.
+async fn begin(
+    run: &mut Session,
+    mut task: Task,
+    chosen: Option<Chosen>,
+    tasks: Option<Progress>,
+    turn: Option<Turn>,
+) -> Result<Result<Task, Bar>, Leave> {
+    let mut progress = run.progress.clone();
+    progress.passes.is_in_pass = true;
+    let (pass, progress, dir, mut stop) =
+        (progress.passes.started + 1, Arc::new(progress), run.dir().to_owned(), run.stop_signal());
+    let begin = move |job: &Job, db: Db<'_>| {
+        let account = chosen.as_ref().map(|it| &it.account);
+        let (admission, mut resume) = (job.on_terms(db, |ops| ops.admit_step(job.id, account, turn))?, None);
+        if admission != Admission::Go {
+            return Ok((admission, None));
         }
-        self.end_pass(pass, report, agent).await
-    }
-
-    /// Sees to the pass that the last daemon left. One on a worker has gone on meanwhile.
-    pub async fn pick_up(&mut self) -> Result<(), Leave> {
-        let routine = &self.job.routine;
-        let caught = if let Place::Away(away) = &mut self.place { away.catch_up(&self.progress).await? } else { None };
-        let Some(report) = caught else {
-            if self.progress.passes.is_in_pass {
-                let report = WorkReport::new(WorkEnd::Stopped(Stop::Shutdown));
-                self.progress.record_pass(routine, &report);
+        if let Some(Chosen { metering, identity, .. }) = &chosen {
+            db.note_metering(job.id, metering)?;
+            resume = job.conversation(db, identity, &dir)?;
+        }
+        if job.routine.is_taken_up() {
+            db.save_progress(job.id, &progress)?;
+        }
+        tasks.iter().try_for_each(|tasks| db.note_tasks(job.id, tasks))?;
+        db.begin_pass(job.id, pass, clock::now()).map(|()| (admission, resume))
+    };
+    let (admission, resume) = tokio::select! {
+        biased;
+        stop = stopped(&mut stop) => return Err(stop.into()),
+        begun = run.job.record(begin) => begun?,
+    };
+    match admission {
+        Admission::Refused(gauge) => Ok(Err(Bar::Budget(Refusal::Spent(gauge)))),
+        Admission::Waits(left_off) => {
+            run.progress.forget_checks();
+            Err(Leave::Waits(left_off))
+        }
+        Admission::Go => {
+            if let Task::Agent(agent) = &mut task {
+                agent.resume = resume;
             }
-            return Ok(());
-        };
-        let is_asked = routine.uses_agent() && report.is_ok();
-        let agent = if is_asked { self.step(Choose { agent: routine.wants(None) }).await.ok() } else { None };
-        self.end_pass(self.progress.passes.started + 1, report.and_then(|report| Ok(read(report)?)), agent).await
-    }
-
-    async fn end_pass(
-        &mut self,
-        pass: u32,
-        report: Result<WorkReport, Leave>,
-        agent: Option<Chosen>,
-    ) -> Result<(), Leave> {
-        let (job, waits) = (self.job, self.progress.provider.waits);
-        let (account, identity) = agent.map(|it| (it.account, it.identity)).unzip();
-        // It stays set if the pass is left at work on its worker.
-        self.progress.passes.is_in_pass = matches!(report, Err(Leave::Waits(_)));
-        // Its worker could not make it, or was lost. No further pass may hide that.
-        let failure = if let Err(Leave::Failed(fault)) = &report { Some(fault.clone()) } else { None };
-        let mut report = match report {
-            Err(Leave::Failed(fault)) => WorkReport::new(WorkEnd::Failed(fault.to_string())),
-            Err(Leave::Stopped(stop)) => WorkReport::new(WorkEnd::Stopped(stop)),
-            report => report?,
-        };
-        if let WorkEnd::Stopped(stop) = &mut report.end {
-            *stop = self.stop.borrow().unwrap_or(*stop);
+            Ok(Ok(task))
         }
-        let report = Arc::new(report);
-        self.last_pass_ended = Some(Instant::now());
-
-        // The proxy leaves a remainder of a window, so it takes a call that does not fit to show that one is used up.
-        if let WorkEnd::OverBudget(refusal @ Refusal::NoRoom(gauge, _)) = &report.end
-            && gauge.limit.window != Window::Run
-            && report.unbooked.is_empty()
-            && self.commit(move |job, db| db.withdraw_pass(job.id, pass)).await
-        {
-            self.progress.bar = Some(Bar::Budget(refusal.clone()));
-            return Ok(());
-        }
-        let hold = match (&report.end, &account) {
-            (WorkEnd::Troubled(trouble), Some(account)) => job.hold_for(account, trouble, waits),
-            _ => None,
-        };
-        // A pass that the provider turned away is no pass: the next has its number.
-        let result = hold.clone().map_or_else(|| Ok(self.progress.record_pass(&job.routine, &report)), Err);
-        self.progress.provider.waits += u32::from(hold.is_some());
-        let stop = if let WorkEnd::Stopped(stop) = report.end { Err(stop) } else { Ok(()) };
-        let (progress, dir) = (Arc::new(self.progress.clone()), self.place.dir().to_owned());
-        let tasks = self.read_tasks().await;
-        let checklist = job.routine.checklist().and_then(|file| self.place.here().ok()?.read_checklist(file).ok());
-        let checklist = Arc::new(checklist);
-        let ended_at = clock::now();
-        let record = move |job: &Job, db: Db<'_>| {
-            job.book(db, pass, &report.unbooked)?;
-            job.warn_of_denial(db, report.denied.as_ref())?;
-            identity.iter().try_for_each(|identity| job.keep_conversation(db, identity, &dir, &report, &progress))?;
-            tasks.iter().try_for_each(|tasks| db.note_tasks(job.id, tasks))?;
-            if let Some((checklist, run)) = Option::as_ref(&checklist).zip(db.open_run(job.id)?) {
-                job.ops(db, &run).take_in_after_pass(checklist)?;
-            }
-            let result = match &result {
-                Ok(result) => result,
-                Err(hold) => return job.put_on_hold(db, hold, waits).and_then(|()| db.withdraw_pass(job.id, pass)),
-            };
-            let question =
-                progress.dialogue.question.iter().map(|it| TimelineEvent::Question { text: it.text.clone() });
-            question.into_iter().try_for_each(|question| db.tell(job.id, pass, question, ended_at))?;
-            db.end_pass(job.id, pass, result, &report, ended_at).map(|()| false)
-        };
-        self.progress.passes.has_spent |= !self.commit(record).await;
-        self.progress.forget_checks();
-        failure.map_or(Ok(()), Err)?;
-        hold.map_or(Ok(stop?), |hold| Err(Leave::Waits(Wait::Provider(hold))))
     }
+}
+
+async fn work(run: &mut Session, pass: u32, task: Task, agent: Option<Chosen>) -> Result<(), Leave> {
+    let (job, timeouts) = (run.job.clone(), timeouts(run));
+    let measures = job.routine.looping.is_some() || job.routine.worktree.is_some();
+    let role = if let Part::Parent(_) = job.routine.part { Role::Reduce } else { Role::Work };
+    let charge = Charge { pass, role, label: String::new(), may_spend: agent.is_some() };
+    let mut report = run.perform(Work { step: WorkStep { pass, role, timeouts, measures, task } }, Some(charge)).await;
+    run.count_time();
+    let time_left = job.routine.looping.as_ref().and_then(|looping| policy::time_left(looping, &run.progress));
+    if let Ok(WorkReport { end: WorkEnd::TimedOut(why), .. }) = &mut report
+        && time_left == Some(Period::ZERO)
+        && timeouts != job.routine.timeouts
+    {
+        "`max_time` cut it off".clone_into(why);
+    }
+    end_pass(run, pass, report, agent).await
+}
+
+/// Sees to the pass that the last daemon left. One on a worker has gone on meanwhile.
+pub(super) async fn pick_up(run: &mut Session) -> Result<(), Leave> {
+    let routine = &Arc::clone(&run.job.routine);
+    let caught = run.executor.catch_up(&run.progress).await?;
+    let Some(report) = caught else {
+        if run.progress.passes.is_in_pass {
+            let report = WorkReport::new(WorkEnd::Stopped(Stop::Shutdown));
+            run.progress.record_pass(routine, &report);
+        }
+        return Ok(());
+    };
+    let is_asked = routine.uses_agent() && report.is_ok();
+    let agent = if is_asked { run.step(Choose { agent: routine.wants(None) }).await.ok() } else { None };
+    end_pass(run, run.progress.passes.started + 1, report, agent).await
+}
+
+async fn end_pass(
+    run: &mut Session,
+    pass: u32,
+    report: Result<WorkReport, Leave>,
+    agent: Option<Chosen>,
+) -> Result<(), Leave> {
+    let (job, waits) = (run.job.clone(), run.progress.provider.waits);
+    let (account, identity) = agent.map(|it| (it.account, it.identity)).unzip();
+    // It stays set if the pass is left at work on its worker.
+    run.progress.passes.is_in_pass = matches!(report, Err(Leave::Waits(_)));
+    // Its worker could not make it, or was lost. No further pass may hide that.
+    let failure = if let Err(Leave::Failed(fault)) = &report { Some(fault.clone()) } else { None };
+    let mut report = match report {
+        Err(Leave::Failed(fault)) => WorkReport::new(WorkEnd::Failed(fault.to_string())),
+        Err(Leave::Stopped(stop)) => WorkReport::new(WorkEnd::Stopped(stop)),
+        report => report?,
+    };
+    if let WorkEnd::Stopped(stop) = &mut report.end {
+        *stop = run.stop().unwrap_or(*stop);
+    }
+    // A worker's pass that nobody here has stopped may have been cut off for a limit that was lowered meanwhile.
+    if matches!(report.end, WorkEnd::Stopped(_))
+        && run.stop().is_none()
+        && let Some(gauge) = budget::exceeded(&job.record(|job, db| job.gauges(db)).await?)
+    {
+        report.end = WorkEnd::OverBudget(Refusal::Spent(gauge));
+    }
+    let report = Arc::new(report);
+
+    // The proxy leaves a remainder of a window, so it takes a call that does not fit to show that one is used up.
+    if let WorkEnd::OverBudget(refusal @ Refusal::NoRoom(gauge, _)) = &report.end
+        && gauge.limit.window != Window::Run
+        && report.unbooked.is_empty()
+        && run.commit(move |job, db| db.withdraw_pass(job.id, pass)).await?
+    {
+        run.progress.bar = Some(Bar::Budget(refusal.clone()));
+        return Ok(());
+    }
+    let hold = match (&report.end, &account) {
+        (WorkEnd::Troubled(trouble), Some(account)) => job.hold_for(account, trouble, waits),
+        _ => None,
+    };
+    // A pass that the provider turned away is no pass: the next has its number.
+    let result = hold.clone().map_or_else(|| Ok(run.progress.record_pass(&job.routine, &report)), Err);
+    run.progress.provider.waits += u32::from(hold.is_some());
+    let stop = if let WorkEnd::Stopped(stop) = report.end { Err(stop) } else { Ok(()) };
+    let (progress, dir) = (Arc::new(run.progress.clone()), run.dir().to_owned());
+    let tasks = read_tasks(run).await;
+    let checklist = job.routine.checklist().and_then(|file| run.executor.here().ok()?.read_checklist(file).ok());
+    let checklist = Arc::new(checklist);
+    let ended_at = clock::now();
+    let record = move |job: &Job, db: Db<'_>| {
+        job.book(db, pass, &report.unbooked)?;
+        job.warn_of_denial(db, report.denied.as_ref())?;
+        identity.iter().try_for_each(|identity| job.keep_conversation(db, identity, &dir, &report, &progress))?;
+        tasks.iter().try_for_each(|tasks| db.note_tasks(job.id, tasks))?;
+        if let Some((checklist, run)) = Option::as_ref(&checklist).zip(db.open_run(job.id)?) {
+            job.ops(db, &run).take_in_after_pass(checklist)?;
+        }
+        let result = match &result {
+            Ok(result) => result,
+            Err(hold) => return job.put_on_hold(db, hold, waits).and_then(|()| db.withdraw_pass(job.id, pass)),
+        };
+        let question = progress.dialogue.question.iter().map(|it| TimelineEvent::Question { text: it.text.clone() });
+        question.into_iter().try_for_each(|question| db.tell(job.id, pass, question, ended_at))?;
+        db.end_pass(job.id, pass, result, &report, ended_at).map(|()| false)
+    };
+    run.progress.passes.has_spent |= !run.commit(record).await?;
+    run.progress.forget_checks();
+    failure.map_or(Ok(()), Err)?;
+    hold.map_or(Ok(stop?), |hold| Err(Leave::Waits(LeftOff::Provider(hold))))
 }

@@ -1,7 +1,6 @@
 //! Looking at the files that a `file` trigger watches.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::model::event::FileWatch;
-use crate::model::text::hex;
 use crate::system::load::glob;
+use crate::system::os;
 
 const MAX_FILES: usize = 100_000;
 const MAX_READ: u64 = 64 << 20;
@@ -70,12 +69,12 @@ pub fn scan(dir: &Path, watch: &FileWatch, skip: &Path) -> Result<Scan, String> 
 /// too large to read.
 pub fn digest(file: &Path, stamp: &Stamp) -> String {
     let by_content = || {
-        let mut file = File::open(file).ok().filter(|_| (1..=MAX_READ).contains(&stamp.size))?;
+        let mut file = os::files::open(file).ok().filter(|_| (1..=MAX_READ).contains(&stamp.size))?;
         let (mut hasher, mut chunk) = (Sha256::new(), [0; 1 << 16]);
         while let count @ 1.. = file.read(&mut chunk).ok()? {
             hasher.update(&chunk[..count]);
         }
-        Some(hex(&hasher.finalize()[..16]))
+        Some(hex::encode(&hasher.finalize()[..16]))
     };
     by_content().unwrap_or_else(|| format!("{} {:?}", stamp.size, stamp.modified))
 }

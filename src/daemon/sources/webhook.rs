@@ -1,5 +1,7 @@
 //! A webhook's request: whether its sender knows the secret, and the event that it makes.
 
+use std::sync::Arc;
+
 use axum::http::HeaderMap;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
@@ -7,8 +9,8 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::model::event::Arrival;
-use crate::model::text::{counted, hex, one_line};
+use crate::model::event::{Arrival, MAX_TOLD_BYTES};
+use crate::model::text::{clipped, counted, one_line};
 use crate::rules::mask::Secrets;
 
 const SIGNATURE: &str = "x-hub-signature-256";
@@ -38,7 +40,7 @@ pub fn is_authentic(headers: &HeaderMap, body: &[u8], secret: &str) -> bool {
         Hmac::<Sha256>::new_from_slice(secret.as_bytes()).is_ok_and(|mac| {
             is_same(
                 &given.to_ascii_lowercase(),
-                &format!("sha256={}", hex(&mac.chain_update(body).finalize().into_bytes())),
+                &format!("sha256={}", hex::encode(mac.chain_update(body).finalize().into_bytes())),
             )
         })
     };
@@ -50,7 +52,8 @@ pub fn is_ping(headers: &HeaderMap) -> bool {
     header(headers, "x-github-event") == Some("ping")
 }
 
-pub fn arrival(name: &str, headers: &HeaderMap, body: &[u8], secrets: &Secrets) -> Arrival {
+/// The last routine to take a body frees it here, so that it is never in memory more than twice.
+pub fn arrival(name: &str, headers: &HeaderMap, body: Arc<Vec<u8>>, secrets: &Secrets) -> Arrival {
     #[derive(Serialize)]
     struct Data<'a, Body> {
         delivery: &'a Option<String>,
@@ -60,18 +63,21 @@ pub fn arrival(name: &str, headers: &HeaderMap, body: &[u8], secrets: &Secrets) 
     }
     let short = |name| header(headers, name).map(|value| one_line(&secrets.mask(value), 200));
     let (delivery, event) = (&DELIVERY_IDS.into_iter().find_map(short), &short("x-github-event"));
-    let (content_type, text) = (short("content-type"), secrets.mask(&String::from_utf8_lossy(body)));
-    let data = match serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')) {
-        Ok(body) => serde_json::to_string(&Data { delivery, event, content_type, body }),
-        Err(_) => serde_json::to_string(&Data { delivery, event, content_type, body: &text }),
+    let (content_type, size) = (short("content-type"), body.len());
+    let text = secrets.mask(&String::from_utf8_lossy(&body));
+    drop(body);
+    let mut data = Vec::with_capacity(text.len() + 1024);
+    let _ = match serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')) {
+        Ok(body) => serde_json::to_writer(&mut data, &Data { delivery, event, content_type, body }),
+        Err(_) => serde_json::to_writer(&mut data, &Data { delivery, event, content_type, body: &text }),
     };
     let id = DELIVERY_IDS.into_iter().find_map(|name| header(headers, name));
     let kind = event.as_ref().map(|event| format!(" ({event})")).unwrap_or_default();
     Arrival {
-        key: id.map(|id| format!("webhook {name} {}", hex(&Sha256::digest(id)[..16]))),
-        summary: format!("POST /hooks/{name}{kind}, {}", counted(body.len() as u64, "byte", "bytes")),
-        data: data.unwrap_or_default(),
-        text,
+        key: id.map(|id| format!("webhook {name} {}", hex::encode(&Sha256::digest(id)[..16]))),
+        summary: format!("POST /hooks/{name}{kind}, {}", counted(size as u64, "byte", "bytes")),
+        data: String::from_utf8(data).unwrap_or_default(),
+        text: clipped(&text, MAX_TOLD_BYTES / 2),
         ..Arrival::default()
     }
 }

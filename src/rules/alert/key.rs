@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::model::text::{hex, listed};
+use crate::model::text::listed;
 
 /// A number after one of these names something.
 const NAMERS: &str =
@@ -22,7 +22,7 @@ const MAX_BYTES: usize = 16 * 1024;
 pub fn key(scope: &str, text: &str) -> String {
     let digest =
         Sha256::digest(format!("{scope}\n{}", gist(&text[..text.floor_char_boundary(MAX_BYTES)].to_lowercase())));
-    hex(&digest[..16])
+    hex::encode(&digest[..16])
 }
 
 fn gist(text: &str) -> String {

@@ -1,6 +1,5 @@
 //! What may be spent: the limits in force, their calendar windows, and when one binds.
 
-#[cfg(feature = "temporal")]
 pub mod allowance;
 mod assumed;
 mod grant;

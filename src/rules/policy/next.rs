@@ -182,6 +182,11 @@ fn gates(routine: &Routine, progress: &RunProgress) -> Rule {
             .map_or(Break(Next::Survey), |agenda| agenda.nothing_due().map_or(Continue(()), end))?;
     }
     unbarred(progress)?;
+    asked(routine, progress)
+}
+
+/// The routine's `when`, and those of its tasks.
+fn asked(routine: &Routine, progress: &RunProgress) -> Rule {
     match (&routine.when, &progress.checks.when) {
         (Some(check), None) => Break(Next::Check(Gate::When, check.clone())),
         (_, Some(Finding { verdict: Verdict::No(_), summary, .. })) => {
@@ -318,7 +323,10 @@ fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
         }
         (None, _) => None,
     };
-    let Some(ending) = ending.or_else(|| limit(routine, progress)) else { return Continue(()) };
+    let Some(ending) = ending.or_else(|| limit(routine, progress)) else {
+        // Its first pass was stopped, and what called for it may be over.
+        return if progress.passes.last.is_none() { asked(routine, progress) } else { Continue(()) };
+    };
     // The routine's own goal can crown a run, and cannot overrule its guards.
     if gate == Gate::Goal && is_intact && (ending.outcome.is_success() || confirms.is_none()) {
         reached(Gate::Until, routine, progress)?.map_or(Continue(()), end)?;

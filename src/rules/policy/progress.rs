@@ -276,10 +276,22 @@ impl RunProgress {
     /// For a run that has to wait before any work: what woke it may be over by then, so it is looked at again.
     pub fn forget_checks(&mut self) {
         if self.passes.started == 0 && !self.passes.has_spent {
-            let Self { provider, is_settled, woken, lab, fan, .. } = std::mem::take(self);
+            let Self { provider, is_settled, woken, lab, fan, checks, .. } = std::mem::take(self);
             let (provider, fan) =
                 (ProviderRecord { trouble: None, ..provider }, Fan { child_of: fan.child_of, ..Fan::default() });
             *self = Self { provider, is_settled, woken, lab, fan, ..Self::default() };
+            // What woke its parent is not a child's to look at.
+            self.checks.when = checks.when.filter(|_| self.fan.child_of.is_some());
+        }
+    }
+
+    /// For a run that the brake stops. Until a pass has ended by itself, it is its gates that say whether there is work.
+    pub fn forget_gates(&mut self) {
+        self.forget_checks();
+        if self.passes.last.is_none() && self.fan.items.is_none() {
+            // A child's is its parent's.
+            self.checks.when.take_if(|_| self.fan.child_of.is_none());
+            self.checklist.agenda.iter_mut().flat_map(|agenda| &mut agenda.tasks).for_each(|task| task.finding = None);
         }
     }
 

@@ -21,7 +21,8 @@ impl RunProgress {
 
     pub fn from_stored(stored: &Value) -> serde_json::Result<Self> {
         match stored.get("version") {
-            None => Self::from_flat(stored),
+            None if stored.is_object() => Self::from_flat(stored),
+            None => Err(Error::custom("it is not an object")),
             Some(version) if *version == VERSION => Self::deserialize(stored),
             Some(version) => Err(Error::custom(format!("version {version} is not one that this loopd reads"))),
         }

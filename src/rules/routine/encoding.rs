@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::model::fault::{Diagnostic, Fault, Result};
 
@@ -13,47 +13,31 @@ pub fn too_large() -> Diagnostic {
     )
 }
 
+/// With whether every byte could be read. Those that could not are U+FFFD.
+pub fn decode(bytes: &[u8]) -> (String, bool) {
+    // A byte-order mark overrules this. UTF-16 without one has always opened, and would not as UTF-8.
+    let encoding = match bytes {
+        [1..=255, 0, _, 0, ..] => UTF_16LE,
+        [0, 1..=255, 0, ..] => UTF_16BE,
+        _ => UTF_8,
+    };
+    let (text, _, had_errors) = encoding.decode(bytes);
+    (text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"), !had_errors)
+}
+
 /// For files whose every character matters. The error names the line and does not show it.
 pub fn exact(file: &Path, bytes: &[u8]) -> Result<String> {
-    let bytes = as_utf8(bytes);
-    match str::from_utf8(&bytes) {
-        Ok(text) => Ok(unix_lines(text)),
-        Err(error) => {
-            let line = bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
+    match decode(bytes) {
+        (text, true) => Ok(text),
+        (text, false) => {
+            let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
             Err(Fault::bad_input(format!("{}:{line}: this is not UTF-8 text", file.display()))
                 .fix("save the file as UTF-8"))
         }
     }
 }
 
-/// For prose, which is never refused: bytes that are not UTF-8 are read as Windows-1252.
+/// For prose, which is never refused.
 pub fn prose(bytes: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in as_utf8(bytes).utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.push_str(&WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0);
-    }
-    unix_lines(&text).replace('\0', "")
-}
-
-pub fn is_unicode(bytes: &[u8]) -> bool {
-    str::from_utf8(&as_utf8(bytes)).is_ok()
-}
-
-fn as_utf8(bytes: &[u8]) -> Vec<u8> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
-        [1..=255, 0, _, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, 0, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    let body = &bytes[mark..];
-    if encoding == UTF_8 {
-        body.to_vec()
-    } else {
-        encoding.decode_without_bom_handling(body).0.into_owned().into_bytes()
-    }
-}
-
-fn unix_lines(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+    decode(bytes).0.replace('\0', "")
 }

@@ -6,7 +6,7 @@ mod budget;
 pub mod cadence;
 mod check;
 pub mod config;
-mod definition;
+pub mod definition;
 mod each;
 pub mod encoding;
 pub mod env_file;
@@ -22,7 +22,5 @@ mod table;
 #[cfg(test)]
 pub mod tests;
 
-#[cfg(feature = "temporal")]
-pub use definition::parse_in;
 pub use definition::{Parsed, parse};
 pub use table::Spans;

@@ -10,7 +10,6 @@ use crate::model::notice::{Address, Channel, ChannelKind, Notify};
 pub const KEYS: &[&str] = &["to", "on", "quiet_hours", "repeat_after", "ack_max_chars"];
 const CHANNEL_KEYS: Keys =
     Keys { known: &["kind", "url", "url_env", "token_env", "chat_id", "command"], misplaced: &[] };
-const TELEGRAM: &str = "https://api.telegram.org";
 
 pub fn notify(
     value: Value<'_>,
@@ -39,33 +38,36 @@ pub fn channel(value: Value<'_>, paths: Paths<'_>) -> Result<Channel, Diagnostic
         Some(name) => Some(Address::InVariable(variable_name(name)?)),
         None => None,
     };
-    let address = || written.clone().ok_or_else(|| lacks("url_env", "\"NAME\", or url = \"https://…\""));
-    let token_env = table.read("token_env", variable_name)?;
-    Ok(match kind {
-        ChannelKind::Slack => Channel::Slack(address()?),
-        ChannelKind::Discord => Channel::Discord(address()?),
-        ChannelKind::Ntfy => Channel::Ntfy { topic: address()?, token_env },
-        ChannelKind::Webhook => Channel::Webhook { url: address()?, token_env },
-        ChannelKind::Telegram => Channel::Telegram {
-            server: address().unwrap_or_else(|_| Address::Written(TELEGRAM.to_owned())),
-            token_env: token_env
-                .ok_or_else(|| lacks("token_env", "\"NAME\", the variable that holds the bot's token"))?,
-            chat_id: table
-                .read("chat_id", Value::scalar)?
-                .ok_or_else(|| lacks("chat_id", "the chat's number"))?
-                .trim()
-                .to_owned(),
-        },
-        ChannelKind::Desktop => Channel::Desktop,
-        ChannelKind::Command => {
-            let words = table.get("command").map(Value::items).unwrap_or_default();
-            let (program, args) = words.split_first().ok_or_else(|| lacks("command", "[\"prog\", \"arg\"]"))?;
-            Channel::Command {
-                program: paths.program(*program)?,
-                args: args.iter().map(|arg| arg.scalar()).collect::<Result<_, _>>()?,
-            }
-        }
-    })
+    let words = table.get("command").map(Value::items).unwrap_or_default();
+    let word = |(index, word): (usize, Value<'_>)| if index == 0 { paths.program(word) } else { word.scalar() };
+    let channel = Channel {
+        kind,
+        address: written,
+        token_env: table.read("token_env", variable_name)?,
+        chat_id: table.read("chat_id", Value::scalar)?.map(|id| id.trim().to_owned()),
+        command: words.into_iter().enumerate().map(word).collect::<Result<_, _>>()?,
+    };
+    let wanted = [
+        ("url_env", channel.address.is_some(), "\"NAME\", or url = \"https://…\""),
+        ("token_env", channel.token_env.is_some(), "\"NAME\", the variable that holds the bot's token"),
+        ("chat_id", channel.chat_id.is_some(), "the chat's number"),
+        ("command", !channel.command.is_empty(), "[\"prog\", \"arg\"]"),
+    ];
+    match wanted.into_iter().find(|(key, is_there, _)| !is_there && keys_of(kind).0.contains(key)) {
+        Some((key, _, example)) => Err(lacks(key, example)),
+        None => Ok(channel),
+    }
+}
+
+/// Those that it needs, and the others that it takes. `url` stands in for `url_env`.
+fn keys_of(kind: ChannelKind) -> (&'static [&'static str], &'static [&'static str]) {
+    match kind {
+        ChannelKind::Slack | ChannelKind::Discord => (&["url_env"], &["url"]),
+        ChannelKind::Ntfy | ChannelKind::Webhook => (&["url_env"], &["url", "token_env"]),
+        ChannelKind::Telegram => (&["token_env", "chat_id"], &["url", "url_env"]),
+        ChannelKind::Desktop => (&[], &[]),
+        ChannelKind::Command => (&["command"], &[]),
+    }
 }
 
 /// A webhook's address is its password, so the message, which is logged, does not quote it.
@@ -75,13 +77,7 @@ fn secret_address(value: Value<'_>) -> Result<String, Diagnostic> {
 }
 
 fn refuse_foreign_keys(table: Table<'_>, kind: ChannelKind) -> Result<(), Diagnostic> {
-    let own: &[&str] = match kind {
-        ChannelKind::Slack | ChannelKind::Discord => &["url", "url_env"],
-        ChannelKind::Ntfy | ChannelKind::Webhook => &["url", "url_env", "token_env"],
-        ChannelKind::Telegram => &["url", "url_env", "token_env", "chat_id"],
-        ChannelKind::Desktop => &[],
-        ChannelKind::Command => &["command"],
-    };
+    let own = <[_; 2]>::from(keys_of(kind)).concat();
     match table.values().find(|value| value.key != "kind" && !own.contains(&value.key)) {
         Some(value) => Err(value.diagnostic(format!("a {kind} channel has no use for `{}`", value.key), "remove it")),
         None => Ok(()),

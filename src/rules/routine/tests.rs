@@ -154,7 +154,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         assert_eq!(routine(&encoding::exact(Path::new("r"), &bytes).unwrap()), routine(clean));
     }
     assert_eq!(encoding::exact(Path::new("r"), b"a\nh\xe9").unwrap_err().message, "r:2: this is not UTF-8 text");
-    assert_eq!(encoding::prose(b"h\xe9 \xe2\x9c\x93"), "hé ✓");
+    assert_eq!(encoding::prose(b"h\xe9 \xe2\x9c\x93"), "h\u{fffd} ✓");
 }
 
 #[test]

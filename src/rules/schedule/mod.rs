@@ -7,5 +7,5 @@ pub mod tasks;
 mod tests;
 mod timetable;
 
-pub use planner::{Busy, Fate, Situation, Start, at_start, next_start, plan, too_late};
+pub use planner::{Busy, Fate, Situation, Start, at_start, held_by_question, next_start, plan, too_late};
 pub use timetable::Timetable;

@@ -8,7 +8,7 @@ use super::planner::{Fate, Situation};
 use super::timetable::Timetable;
 use crate::model::period::{Moment, Period};
 use crate::model::routine::{Routine, Trigger};
-use crate::model::run::{Ending, Pace, RunState, Skip};
+use crate::model::run::{Ending, Pace, Skip};
 use crate::model::schedule_state::{Phase, RoutineState, ScheduleState};
 use crate::model::text::counted;
 
@@ -18,6 +18,7 @@ const USUAL_PACE: Period = Period::minutes(10);
 pub fn fresh(routine: &Routine, now: Timestamp, zone: &TimeZone) -> ScheduleState {
     ScheduleState {
         phase: Phase::Active,
+        is_braked: false,
         reason: None,
         anchor: now,
         cursor: None,
@@ -34,7 +35,11 @@ fn expiry(routine: &Routine, now: Timestamp, zone: &TimeZone) -> Option<Timestam
 
 /// Starts a finished routine over. A fixed moment that has had its fate does not get a second.
 pub fn restart(old: &Routine, new: &Routine, standing: &mut ScheduleState, at: Situation<'_>) {
-    let mut next = ScheduleState { anchor: new_anchor(standing, at.now), ..fresh(new, at.now, at.zone) };
+    let mut next = ScheduleState {
+        anchor: new_anchor(standing, at.now),
+        is_braked: standing.is_braked,
+        ..fresh(new, at.now, at.zone)
+    };
     if same_times(old, new) && matches!(new.schedule.trigger, Trigger::At(Moment::Exact(_) | Moment::Local(_))) {
         next.cursor = standing.cursor;
     }
@@ -77,12 +82,8 @@ pub fn leave_zone(routine: &Routine, standing: &mut ScheduleState, at: Situation
     fates
 }
 
-pub fn pause(standing: &mut ScheduleState, phase: Phase, reason: String) {
-    (standing.phase, standing.reason) = (phase, Some(reason));
-}
-
-pub fn brake(standing: &mut ScheduleState) {
-    pause(standing, Phase::Braked, "by `loopctl pause --all`".to_owned());
+pub fn pause(standing: &mut ScheduleState, reason: String) {
+    (standing.phase, standing.reason) = (Phase::Paused, Some(reason));
 }
 
 /// Times that passed meanwhile are missed. A routine's only time is left for its `missed` rule.
@@ -102,7 +103,7 @@ pub fn finish(
     reason: String,
     at: Situation<'_>,
 ) -> Vec<Fate> {
-    let fates = match standing.phase.state() {
+    let fates = match standing.state() {
         RoutineState::Active => close_out(routine, standing, "the routine finished first", at),
         RoutineState::Paused => close_out(routine, standing, "the routine was paused", at),
         RoutineState::Finished => Vec::new(),
@@ -157,7 +158,7 @@ pub fn after_run(
     if ending.outcome.is_success() {
         (standing.failures, standing.backoff_until) = (0, None);
     } else if ending.needs_owner {
-        pause(standing, Phase::Paused, ending.reason.clone());
+        pause(standing, ending.reason.clone());
         // Its one run did nothing, so resuming gives it another.
         if routine.schedule.trigger == Trigger::Once {
             standing.anchor = new_anchor(standing, at.now);
@@ -167,7 +168,7 @@ pub fn after_run(
         standing.backoff_until = backoff(routine, standing, at);
         if routine.pause_after.is_some_and(|limit| standing.failures >= limit) {
             let count = counted(standing.failures, "run", "runs in a row");
-            pause(standing, Phase::Paused, format!("{count} failed; the last: {}", ending.reason));
+            pause(standing, format!("{count} failed; the last: {}", ending.reason));
         }
     }
     Vec::new()
@@ -197,18 +198,4 @@ fn backoff(routine: &Routine, standing: &ScheduleState, at: Situation<'_>) -> Op
     let gap = Period::between(next, table.due_after(Some(next))?);
     let sit_out = (1 << (standing.failures - 1).min(20)) - 1;
     (sit_out > 0).then(|| gap.times(sit_out).min(LONGEST_BACKOFF).after(at.now))
-}
-
-/// The state that an open run should be in, given its routine's. One that is at work is left to end by itself, and one
-/// started by hand waits for nothing but the brake.
-pub fn run_state(phase: Phase, by_hand: bool, state: RunState) -> RunState {
-    match (state, phase) {
-        (RunState::Running | RunState::Ended, _) => state,
-        (_, Phase::Active) => RunState::Queued,
-        (RunState::Queued, Phase::Paused | Phase::Finished | Phase::Orphaned | Phase::Shelved) if by_hand => {
-            RunState::Queued
-        }
-        (_, Phase::Paused | Phase::Braked) => RunState::Waiting,
-        (_, Phase::Finished | Phase::Orphaned | Phase::Shelved | Phase::Removed) => RunState::Ended,
-    }
 }

@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::phases;
 use super::timetable::Timetable;
+use crate::model::id::RunId;
 use crate::model::period::Period;
 use crate::model::routine::{Missed, Overlap, Routine, Schedule, Trigger};
 use crate::model::run::{Skip, Stretch};
@@ -36,6 +37,8 @@ pub struct Busy {
     pub waiting: bool,
     /// Until when one of them waits for its provider.
     pub parked: Option<Timestamp>,
+    /// One of them that waits for its owner.
+    pub asking: Option<RunId>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -53,7 +56,7 @@ pub fn plan(routine: &Routine, standing: &mut ScheduleState, busy: Busy, at: Sit
     if let Some(reason) = phases::spent(routine, standing, at.now) {
         return Plan { fates: phases::finish(routine, standing, Phase::Finished, reason, at), wake: None };
     }
-    if standing.phase != Phase::Active {
+    if !standing.is_active() {
         return Plan { fates: Vec::new(), wake: standing.expires_at };
     }
 
@@ -129,10 +132,16 @@ fn newest(
     match schedule.overlap {
         // Else they would pile up, and all start at the reset.
         _ if busy.parked.is_some() => skip(Skip::Backoff, "an earlier run was waiting for its provider"),
+        _ if let Some(run) = busy.asking => skip(Skip::Overlap, &held_by_question(run)),
         _ if busy.queued => skip(Skip::Overlap, "an earlier run was still waiting its turn"),
         Overlap::Skip if busy.running => skip(Skip::Overlap, "an earlier run was still going"),
         Overlap::Skip | Overlap::Queue => Some(Fate::Run { due }),
     }
+}
+
+/// Each further run would ask again, at a price.
+pub fn held_by_question(run: RunId) -> String {
+    format!("run {run} was still waiting for your answer")
 }
 
 /// Why a run that should have started at `start` no longer will.
@@ -167,7 +176,7 @@ pub fn at_start(routine: &Routine, at: Situation<'_>) -> Start {
 pub fn next_start(routine: &Routine, standing: &ScheduleState, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
     let table = Timetable::new(routine, standing, zone);
     let cursor = standing.cursor.max(standing.backoff_until.map(|until| Period::TICK.before(until)));
-    let start = table.starts(cursor).next().filter(|_| standing.phase == Phase::Active)?;
+    let start = table.starts(cursor).next().filter(|_| standing.is_active())?;
     let held = start < now && routine.schedule.trigger.waits_for_opening() && !table.is_open(now);
     Some(if held { table.opening(now) } else { start })
 }

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use crate::model::period::Period;
 use crate::model::routine::{Routine, Trigger};
-use crate::model::schedule_state::{Phase, ScheduleState};
+use crate::model::schedule_state::ScheduleState;
 use crate::model::task::{Cadence, TaskEnd, TaskState, Timing};
 
 const FIRST_RETRY: Period = Period::minutes(5);
@@ -63,7 +63,7 @@ pub fn wake(
 ) -> Option<Timestamp> {
     let from = standing.backoff_until.map_or(now, |until| until.max(now));
     let first = tasks.iter().filter_map(|task| next_at(task, from, zone)).min()?;
-    let wakes = standing.phase == Phase::Active && !routine.schedule.trigger.fires_once();
+    let wakes = standing.is_active() && !routine.schedule.trigger.fires_once();
     wakes.then(|| routine.schedule.active_hours.opening(first, zone))
 }
 

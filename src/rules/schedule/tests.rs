@@ -158,7 +158,7 @@ fn an_interval_runs_once_at_the_opening_and_a_cron_does_not() {
 fn overlap_skips_or_lets_one_wait() {
     let fate = |overlap: &str, running, queued| {
         let mut sim = Sim::added(&format!("every = '1h'\noverlap = '{overlap}'"), t("04 09:00"));
-        sim.busy = Busy { running, queued, waiting: true, parked: None };
+        sim.busy = Busy { running, queued, waiting: true, ..Busy::default() };
         sim.tick("04 09:00")
     };
     assert_eq!([fate("skip", true, false), fate("skip", false, true), fate("queue", true, true)], ["overlap ×1"; 3]);

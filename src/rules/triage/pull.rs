@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::github::{CheckRun, Comment, Status, View};
 use crate::model::event::{Arrival, Detail, Event, EventId, EventState};
 use crate::model::pull::{PullRef, PullWatch};
-use crate::model::text::{clipped, hex, one_line};
+use crate::model::text::{clipped, one_line};
 
 const MARK: &str = "<!-- loopd ";
 /// An approval that says no more than this needs no answer.
@@ -22,7 +22,7 @@ pub fn mark(key: &str) -> String {
 }
 
 fn digest(text: &str) -> String {
-    hex(&Sha256::digest(text)[..8])
+    hex::encode(&Sha256::digest(text)[..8])
 }
 
 /// A person who quotes such a reply has words of their own below it.

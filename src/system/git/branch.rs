@@ -4,6 +4,8 @@ use super::{Git, worktree};
 use crate::model::fault::{Fault, Result};
 use crate::model::text::one_line;
 use crate::model::worktree::Worktree;
+use crate::system::os;
+use crate::system::os::keeper::Exit;
 
 /// What the run has changed so far, committed or not, with `options` for `git diff`.
 pub fn diff(git: &Git, tree: &Worktree, options: &[&str]) -> Result<Vec<u8>> {
@@ -12,9 +14,10 @@ pub fn diff(git: &Git, tree: &Worktree, options: &[&str]) -> Result<Vec<u8>> {
         Some((inside, own)) => {
             // A copy, as the agent may be using its index. By its time git knows which files may have changed unseen.
             let (original, index) = (own.join("index"), own.join("loopd-index"));
-            let copy = original.metadata().and_then(|it| it.modified()).and_then(|time| {
-                std::fs::copy(&original, &index)?;
-                std::fs::File::options().write(true).open(&index)?.set_modified(time)
+            let _ = std::fs::remove_file(&index);
+            let copy = os::files::open(&original).and_then(|mut from| {
+                let (time, mut to) = (from.metadata()?.modified()?, os::files::private_file(&index)?);
+                std::io::copy(&mut from, &mut to).and_then(|_| to.set_modified(time))
             });
             copy.map_err(|error| Fault::io("write", &index, &error))?;
             worktree::snapshot(&inside.with("GIT_INDEX_FILE", index), tree)?
@@ -32,8 +35,8 @@ pub enum Merged {
 
 /// Merges the branch into what the owner has checked out. The result is worked out apart, so a failure changes nothing.
 pub fn merge(git: &Git, tree: &Worktree, tip: &str) -> Result<Merged> {
-    let (branch, unchanged) = (&tree.branch, "nothing was changed");
-    if !git.output(&["symbolic-ref", "--quiet", "HEAD"])?.status.success() {
+    let (git, branch, unchanged) = (&git.alone_for("merge")?, &tree.branch, "nothing was changed");
+    if !git.output(&["symbolic-ref", "--quiet", "HEAD"])?.has_succeeded() {
         let message = format!("no branch is checked out in {}", tree.repository.display());
         return Err(Fault::conflict(message).fix(format!("{unchanged}; check out the one to merge into")));
     }
@@ -47,9 +50,9 @@ pub fn merge(git: &Git, tree: &Worktree, tip: &str) -> Result<Merged> {
         let said = String::from_utf8_lossy(&trial.stdout);
         let (result, conflicts) = said.split_once('\n').unwrap_or_default();
         let by_hand = format!("{unchanged}; run `git merge {branch}` to do it by hand");
-        match trial.status.code() {
-            Some(0) => git.commit(result, &["HEAD", tip], &format!("Merge branch '{branch}'"))?,
-            Some(1) if !conflicts.is_empty() => {
+        match trial.exit {
+            Exit::Code(0) => git.commit(result, &["HEAD", tip], &format!("Merge branch '{branch}'"))?,
+            Exit::Code(1) if !conflicts.is_empty() => {
                 let files = one_line(&conflicts.trim().replace('\n', ", "), 400);
                 return Err(
                     Fault::conflict(format!("{branch} conflicts with what is checked out, in {files}")).fix(by_hand)
@@ -63,7 +66,7 @@ pub fn merge(git: &Git, tree: &Worktree, tip: &str) -> Result<Merged> {
         }
     };
     let moved = git.output(&["merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--quiet", &target])?;
-    if !moved.status.success() {
+    if !moved.has_succeeded() {
         let why = one_line(&String::from_utf8_lossy(&moved.stderr), 400);
         return Err(Fault::conflict(format!("git cannot merge {branch}: {why}"))
             .fix(format!("{unchanged}; see to that, and merge again")));
@@ -79,5 +82,5 @@ pub fn is_merged(git: &Git, tip: &str) -> Result<bool> {
 
 /// Git refuses while somebody has it checked out.
 pub fn delete_branch(git: &Git, tree: &Worktree) -> Result<()> {
-    git.run(&["branch", "--quiet", "-D", &tree.branch]).map(drop)
+    git.alone_on_worktrees()?.run(&["branch", "--quiet", "-D", &tree.branch]).map(drop)
 }

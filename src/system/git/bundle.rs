@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Git;
 use crate::model::fault::{Fault, Result};
 use crate::model::worktree::Worktree;
+use crate::system::os;
 
 /// For `git diff`: a patch that `git apply` takes.
 pub const AS_PATCH: [&str; 4] = ["--binary", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/"];
@@ -25,7 +26,7 @@ impl Files {
 
     /// `None` if the work has not come back.
     pub fn diff(&self, as_stat: bool) -> Option<Result<Vec<u8>>> {
-        let patch = fs::read(&self.patch).ok()?;
+        let patch = os::files::read(&self.patch).ok()?;
         // From the root, as inside a checkout git would leave out what is not under its folder.
         let stat = || Git::reading(Path::new("/"), None).bytes(&["apply", "--stat", &self.patch.to_string_lossy()]);
         Some(if as_stat { stat() } else { Ok(patch) })
@@ -33,7 +34,6 @@ impl Files {
 }
 
 /// Returns the text of all its commits.
-#[cfg(feature = "temporal")]
 pub fn pack(git: &Git, tree: &Worktree, files: &Files) -> Result<Vec<u8>> {
     let range = format!("{}..refs/heads/{}", tree.base, tree.branch);
     git.run(&["bundle", "create", "--quiet", &files.bundle.to_string_lossy(), &range])?;
@@ -54,7 +54,8 @@ pub fn unpack(git: &Git, tree: &Worktree, bundle: &Path) -> Result<()> {
         return Ok(());
     }
     let fetch = ["fetch", "--quiet", "--no-write-fetch-head", &bundle.to_string_lossy(), &format!("{branch}:{branch}")];
-    git.run(&fetch)
+    git.alone_on_worktrees()?
+        .run(&fetch)
         .map(drop)
         .map_err(|fault| Fault::conflict(fault.message).fix(format!("rename the branch {} that is there", tree.branch)))
 }

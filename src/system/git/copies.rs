@@ -7,6 +7,7 @@ use std::{fs, io};
 use super::Git;
 use crate::model::fault::{Fault, Result};
 use crate::model::worktree::Worktree;
+use crate::system::os;
 
 /// Brings in what was kept aside, then the copies. Neither replaces a file that is there.
 pub(super) fn bring_in(tree: &Worktree) -> Result<()> {
@@ -31,6 +32,7 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
         match fs::read_link(entry.path()) {
             _ if target.symlink_metadata().is_ok() => Ok(()),
             Ok(link) if entry.depth() > 0 => std::os::unix::fs::symlink(link, target),
+            _ if !entry.path().is_file() => Err(io::Error::other("it holds something that is not a regular file")),
             _ => fs::copy(entry.path(), target).map(drop),
         }
     })
@@ -59,7 +61,9 @@ pub(super) fn revert(inside: &Git, tree: &Worktree) -> Result<()> {
     for entry in walkdir::WalkDir::new(&originals).into_iter().flatten().filter(|it| it.file_type().is_file()) {
         let name = entry.path().strip_prefix(&originals).unwrap_or(entry.path());
         let (is_paper, now) = (tree.papers.iter().any(|paper| name == paper), tree.dir().join(name));
-        if !is_paper && !tracked.contains(&tree.inside.join(name)) && fs::read(&now).ok() != fs::read(entry.path()).ok()
+        if !is_paper
+            && !tracked.contains(&tree.inside.join(name))
+            && os::files::read(&now).ok() != fs::read(entry.path()).ok()
         {
             let _ = fs::remove_file(&now);
             copy(entry.path(), &now).map_err(|error| Fault::io("write", &now, &error))?;

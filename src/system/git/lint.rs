@@ -17,7 +17,7 @@ pub fn lint(routine: &Routine) -> Vec<String> {
         Ok(None) => return vec![format!("a run would fail now: {} names no commit", quoted(base))],
         Err(_) => return Vec::new(),
     }
-    let holds = |args: &[&str]| git.output(args).is_ok_and(|output| output.status.success());
+    let holds = |args: &[&str]| git.output(args).is_ok_and(|output| output.has_succeeded());
     let is_committed = |name: &str| git.id(&format!("{base}:./{name}")).is_ok_and(|id| id.is_some());
     let is_copied = |name: &str| rules.copy.iter().any(|copy| Path::new(name).starts_with(copy));
     let papers = routine.papers();

@@ -8,12 +8,12 @@ mod nested;
 mod places;
 mod remote;
 mod trial;
+mod turn;
 mod worktree;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 
 pub use self::branch::{Merged, delete_branch, diff, is_merged, merge};
@@ -22,9 +22,12 @@ pub use self::lint::lint;
 pub use self::places::{data_folders, writable};
 pub use self::remote::{Remotes, fetched, offer};
 pub use self::trial::{Candidate, candidate, record, refuse_if_moved, restore, start};
+pub use self::turn::{Bounds, Turn};
 pub use self::worktree::{attach, is_attached, plan, retire};
 use crate::model::fault::{Fault, Result};
 use crate::model::text::last_line;
+use crate::system::os::helper::{Finished, Helper, Unfinished};
+use crate::system::os::keeper::{Exit, Launch};
 use crate::system::os::lock::Lock;
 
 /// Left by a git hook that started loopd, these would point every command at another repository.
@@ -33,25 +36,44 @@ pub const INHERITED: [&str; 5] =
 /// Nothing here may ask a question, or leave a process behind.
 const SETTINGS: [&str; 4] = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"];
 
-/// A way to run git in one folder. Every call blocks.
+/// A way to run git in one folder. Every call blocks, within its bounds.
 #[derive(Clone)]
 pub struct Git {
     dir: PathBuf,
     path: Option<String>,
-    /// Each command holds it too, so that one which outlives a killed daemon is waited for.
-    lock: Option<Arc<Lock>>,
+    turn: Option<Arc<Turn>>,
+    /// Beside the turn's.
+    repository_lock: Option<Arc<Lock>>,
+    bounds: Bounds,
     env: Vec<(&'static str, PathBuf)>,
 }
 
 impl Git {
     /// `path` is the PATH on which git is looked for.
-    pub fn new(dir: &Path, path: Option<String>, lock: Lock) -> Self {
-        Self { lock: Some(Arc::new(lock)), ..Self::reading(dir, path) }
+    pub fn new(dir: &Path, path: Option<String>, turn: Arc<Turn>, bounds: Bounds) -> Self {
+        Self { turn: Some(turn), ..Self::reading(dir, path).within(bounds) }
     }
 
     /// For commands that change nothing, and so need no turn.
     pub fn reading(dir: &Path, path: Option<String>) -> Self {
-        Self { dir: dir.to_owned(), path, lock: None, env: Vec::new() }
+        Self { dir: dir.to_owned(), path, turn: None, repository_lock: None, bounds: Bounds::BRIEF, env: Vec::new() }
+    }
+
+    pub fn within(self, bounds: Bounds) -> Self {
+        Self { bounds, ..self }
+    }
+
+    /// For the few commands that two runs must not give at once in a repository. It lets go when it is dropped.
+    fn alone_for(&self, purpose: &str) -> Result<Self> {
+        let Some(turn) = &self.turn else { return Ok(self.clone()) };
+        let repository = data_folders(&self.dir).pop().unwrap_or_else(|| self.dir.clone());
+        let lock = self.bounds.lock(&turn.places.repository_lock(&repository, purpose), "the repository")?;
+        Ok(Self { repository_lock: Some(Arc::new(lock)), ..self.clone() })
+    }
+
+    /// Git fails on a worktree that is half made or half gone. None of these commands runs a filter, so none is slow.
+    fn alone_on_worktrees(&self) -> Result<Self> {
+        self.alone_for("worktrees")
     }
 
     fn with(mut self, variable: &'static str, value: impl Into<PathBuf>) -> Self {
@@ -59,15 +81,32 @@ impl Git {
         self
     }
 
-    fn output(&self, args: &[impl AsRef<OsStr>]) -> Result<Output> {
-        let mut git = Command::new("git");
-        git.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(&self.dir);
-        INHERITED.iter().for_each(|name| _ = git.env_remove(name));
-        git.envs(self.path.as_ref().map(|path| ("PATH", path))).envs(self.env.clone());
-        git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
-        let lock = self.lock.as_ref().and_then(|lock| lock.share().ok());
-        git.stdin(lock.map_or(Stdio::null(), Stdio::from)).output().map_err(|error| {
-            Fault::io("run git in", &self.dir, &error).fix("check that the folder exists, and that git is on PATH")
+    fn output(&self, args: &[impl AsRef<OsStr>]) -> Result<Finished> {
+        let set = self.env.iter().map(|(name, value)| (*name, value.display().to_string()));
+        let quiet = [("GIT_TERMINAL_PROMPT", "0".to_owned()), ("GIT_OPTIONAL_LOCKS", "0".to_owned())];
+        let set = set.chain(self.path.clone().map(|path| ("PATH", path))).chain(quiet);
+        let env = INHERITED.map(|name| (name, None)).into_iter().chain(set.map(|(name, value)| (name, Some(value))));
+        let launch = Launch {
+            raw_args: args.iter().map(|arg| arg.as_ref().to_owned()).collect(),
+            dir: self.dir.clone(),
+            env: env.map(|(name, value)| (name.to_owned(), value)).collect(),
+            may_finish: true,
+            ..Launch::of(Path::new("git"), &SETTINGS.map(|setting| ["-c", setting]).concat())
+        };
+        // Its keeper holds the locks too, so that the next daemon waits until it has gone.
+        let held = self.turn.iter().map(|turn| &turn.lock).chain(self.repository_lock.as_deref());
+        let locks = held.map(Lock::try_clone).collect::<Result<_, _>>();
+        let locks = locks.map_err(|error| Fault::io("run git in", &self.dir, &error))?;
+        let Bounds { limit, stop } = self.bounds.clone();
+        let git = Helper { launch, limit: limit.as_duration(), locks, stop, max_stdout: usize::MAX };
+        git.run_blocking().map_err(|why| {
+            let verb = args.first().map(|verb| verb.as_ref().to_string_lossy()).unwrap_or_default();
+            let fault = Fault::failed(format!("`git {verb}` in {} {why}", self.dir.display()));
+            match why {
+                Unfinished::NeverStarted(_) => fault.fix("check that the folder exists, and that git is on PATH"),
+                Unfinished::Late(_) => fault.fix("look for a filter in its config that hangs, or a slow disk"),
+                Unfinished::NoKeeper(_) | Unfinished::Stopped => fault,
+            }
         })
     }
 
@@ -103,7 +142,7 @@ impl Git {
 
     fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         let output = self.output(args)?;
-        if output.status.success() {
+        if output.has_succeeded() {
             return Ok(output.stdout);
         }
         let said = String::from_utf8_lossy(&output.stderr);
@@ -116,9 +155,9 @@ impl Git {
     /// The id of what `name` names, if it names anything.
     fn id(&self, name: &str) -> Result<Option<String>> {
         let output = self.output(&["rev-parse", "--verify", "--quiet", "--end-of-options", name])?;
-        match output.status.code() {
-            Some(1) => Ok(None),
-            Some(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())),
+        match output.exit {
+            Exit::Code(1) => Ok(None),
+            Exit::Code(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())),
             _ => self.run(&["rev-parse", "--git-dir"]).map(|_| None),
         }
     }
@@ -138,13 +177,13 @@ impl Git {
     }
 
     pub fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
-        Ok(self.output(&["merge-base", "--is-ancestor", older, newer])?.status.success())
+        Ok(self.output(&["merge-base", "--is-ancestor", older, newer])?.has_succeeded())
     }
 
     /// In the owner's name, or in loopd's if git knows none.
     fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         let mut git = self.clone();
-        if !self.output(&["var", "GIT_COMMITTER_IDENT"])?.status.success() {
+        if !self.output(&["var", "GIT_COMMITTER_IDENT"])?.has_succeeded() {
             git = git.with("GIT_AUTHOR_NAME", "loopd").with("GIT_AUTHOR_EMAIL", "loopd@localhost");
             git = git.with("GIT_COMMITTER_NAME", "loopd").with("GIT_COMMITTER_EMAIL", "loopd@localhost");
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Git, copies, nested, worktree};
-use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::fault::{Fault, Result};
 use crate::model::worktree::{Stage, Worktree};
 
 /// What a pass has left in the folder.
@@ -56,7 +56,7 @@ pub fn refuse_if_moved(git: &Git, tree: &Worktree) -> Result<()> {
     }
     let message = format!("{} has changed since run {} measured it", tree.branch, tree.run);
     let fix = format!("start a new run with worktree = {{ base = \"{}\" }}, or merge the branch first", tree.branch);
-    Err(Fault::new(FaultKind::Refused, message).fix(fix))
+    Err(Fault::refused(message).fix(fix))
 }
 
 fn point_at(inside: &Git, tree: &Worktree, commit: &str) -> Result<()> {

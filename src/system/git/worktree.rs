@@ -9,7 +9,8 @@ use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId};
 use crate::model::text::quoted;
 use crate::model::worktree::{Purpose, Stage, Worktree};
-use crate::system::os::places::{Places, private_dir};
+use crate::system::os::files::private_dir;
+use crate::system::os::places::Places;
 
 /// Where the worktree of a run will be, and from which commit. It changes nothing.
 pub fn plan(git: &Git, purpose: Purpose, routine: &RoutineName, run: RunId, places: &Places) -> Result<Worktree> {
@@ -51,7 +52,7 @@ fn own_git_dir(git: &Git, tree: &Worktree) -> Result<Option<PathBuf>> {
     let all = git.dir.join(git.run(&["rev-parse", "--git-common-dir"])?).join("worktrees");
     let real = |folder: &Path| Some(folder.parent()?.canonicalize().ok()?.join(folder.file_name()?));
     let is_ours = |own: &PathBuf| {
-        let link = fs::read_to_string(own.join("gitdir")).map(|link| own.join(link.trim_end_matches('\n')));
+        let link = crate::system::load::prose(&own.join("gitdir")).map(|link| own.join(link.trim_end_matches('\n')));
         link.is_ok_and(|link| link.parent().and_then(real).is_some_and(|folder| Some(folder) == real(&tree.folder)))
     };
     Ok(fs::read_dir(all).into_iter().flatten().flatten().map(|entry| entry.path()).find(is_ours))
@@ -91,7 +92,9 @@ pub fn attach(git: &Git, tree: &Worktree) -> Result<()> {
     if git.tip(&tree.branch)?.is_none() {
         git.run(&["branch", "--no-track", &tree.branch, tree.tip.as_ref().unwrap_or(&tree.base)])?;
     }
-    git.run(&["worktree", "add", "--quiet", &tree.folder.to_string_lossy(), &tree.branch])?;
+    let add = ["worktree", "add", "--quiet", "--no-checkout", &tree.folder.to_string_lossy(), &tree.branch];
+    git.alone_on_worktrees()?.run(&add)?;
+    Git { dir: tree.folder.clone(), ..git.clone() }.run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
     // `dir` may be a folder that holds nothing committed.
     fs::create_dir_all(tree.dir()).map_err(|error| Fault::io("create", &tree.dir(), &error))?;
     copies::bring_in(tree)
@@ -175,6 +178,9 @@ fn remove(git: &Git, tree: &Worktree) -> Result<()> {
     };
     [&doomed, &copies::originals(tree)].into_iter().try_for_each(|it| unless_gone(it, fs::remove_dir_all(it)))?;
     unless_gone(&tree.folder, fs::rename(&tree.folder, &doomed))?;
-    own.iter().try_for_each(|own| unless_gone(own, fs::remove_dir_all(own)))?;
+    if let Some(own) = own {
+        let _alone = git.alone_on_worktrees()?;
+        unless_gone(&own, fs::remove_dir_all(&own))?;
+    }
     unless_gone(&doomed, fs::remove_dir_all(&doomed))
 }

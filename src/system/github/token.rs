@@ -1,12 +1,13 @@
 //! Where GitHub is, and the token for it.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use crate::model::agent::Env;
 use crate::model::fault::Diagnostic;
 use crate::model::pull::{GITHUB, PullWatch, TOKEN_VARIABLES};
 use crate::system::load::Surroundings;
+use crate::system::os::helper::{Finished, Helper};
+use crate::system::os::keeper::Launch;
 
 /// A token goes to no host that only a routine names.
 pub fn api_url(watch: &PullWatch, around: &Surroundings) -> Result<url::Url, Diagnostic> {
@@ -23,10 +24,10 @@ pub fn api_url(watch: &PullWatch, around: &Surroundings) -> Result<url::Url, Dia
 
 pub async fn token(watch: &PullWatch, around: &Surroundings) -> Result<String, Diagnostic> {
     let from_gh = async {
-        let mut gh = tokio::process::Command::new(around.find("gh", &Env::new())?);
-        gh.args(["auth", "token"]).args(["--hostname", &watch.host].into_iter().filter(|_| watch.host != GITHUB));
-        let said = tokio::time::timeout(Duration::from_secs(20), gh.stdin(Stdio::null()).kill_on_drop(true).output());
-        let said = said.await.ok()?.ok().filter(|said| said.status.success())?;
+        let host = ["--hostname", &watch.host].into_iter().filter(|_| watch.host != GITHUB);
+        let args: Vec<_> = ["auth", "token"].into_iter().chain(host).collect();
+        let gh = Helper::new(Launch::of(&around.find("gh", &Env::new())?, &args), Duration::from_secs(20));
+        let said = gh.run().await.ok().filter(Finished::has_succeeded)?;
         Some(String::from_utf8(said.stdout).ok()?.trim().to_owned()).filter(|token| !token.is_empty())
     };
     match TOKEN_VARIABLES.into_iter().find_map(|name| around.value(name)) {

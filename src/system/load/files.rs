@@ -1,6 +1,6 @@
 //! Reading files within the size limit.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
@@ -13,16 +13,13 @@ use crate::model::id::RoutineName;
 use crate::model::routine::{Format, MAX_FILE_BYTES, Snapshot};
 use crate::rules::checklist::{self, Checklist};
 use crate::rules::routine::{self, encoding};
+use crate::system::os;
 use crate::system::os::places::{Places, user_home};
 
 /// One byte more than `most` where the file is longer.
 fn first_bytes(file: &Path, most: usize) -> io::Result<Vec<u8>> {
-    // Opening a pipe or a device could block for ever.
-    if !fs::metadata(file)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
     let mut bytes = Vec::new();
-    File::open(file)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+    os::files::open(file)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -5,12 +5,13 @@
 //! ends, when it is told to, or when that socket closes because the owner died. While the owner is stopped it meters
 //! nothing, so the keeper stops the tree too. Once the tree is gone it takes the next child from its standard input.
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
@@ -41,12 +42,24 @@ pub struct Launch {
     /// What it is told that it is called, if not `program`.
     pub name: Option<String>,
     pub args: Vec<String>,
+    /// Further arguments, which need not be UTF-8.
+    pub raw_args: Vec<OsString>,
     pub dir: PathBuf,
     /// Changes to the keeper's own environment, in order. `None` removes a variable.
     pub env: Vec<(String, Option<String>)>,
     pub input: Option<String>,
     /// If set, the only places where it may write.
     pub writable: Option<Vec<PathBuf>>,
+    /// It spends nothing, and half its work is worse than all: it gets a moment to finish before it is asked to end.
+    pub may_finish: bool,
+}
+
+impl Launch {
+    /// In this process's folder.
+    pub fn of(program: &Path, args: &[&str]) -> Self {
+        let (program, args) = (program.display().to_string(), args.iter().map(|arg| (*arg).to_owned()).collect());
+        Self { program, args, dir: ".".into(), ..Self::default() }
+    }
 }
 
 /// The owner's one-byte order to end the tree.
@@ -105,10 +118,14 @@ fn serve() -> io::Result<()> {
         let launch: Launch = serde_json::from_str(&line)?;
         // Before the start, so that an owner who does not get it knows that nothing has started.
         (&owner).write_all(b" ")?;
+        let may_finish = launch.may_finish;
         let farewell = match start(launch, stdout, stderr) {
             Ok(child) => {
                 let mut tree = Tree { child, exit: None, deaths: &deaths };
                 let haste = tree.watch(&mut orders, &pleas);
+                if may_finish && tree.exit.is_none() {
+                    tree.outlasts(GRACE);
+                }
                 tree.end(haste)
             }
             Err(error) => Farewell::of(Exit::NeverStarted(error.to_string())),
@@ -153,7 +170,7 @@ fn start(launch: Launch, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Pid> {
     let mut command = Command::new(&launch.program);
     command.arg0(launch.name.as_ref().unwrap_or(&launch.program));
     // A group of its own, so that a script's `kill 0` spares the keeper.
-    command.args(&launch.args).current_dir(&launch.dir).process_group(0).stdin(Stdio::null());
+    command.args(&launch.args).args(&launch.raw_args).current_dir(&launch.dir).process_group(0).stdin(Stdio::null());
     command.stdout(stdout).stderr(stderr);
     for (name, value) in launch.env {
         match value {

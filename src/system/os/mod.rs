@@ -2,7 +2,9 @@
 
 pub mod clock;
 pub mod descriptors;
+pub mod files;
 pub mod fs_watch;
+pub mod helper;
 pub mod http;
 pub mod keeper;
 mod keeper_pool;
@@ -13,5 +15,6 @@ pub mod places;
 pub mod processes;
 pub mod runtime;
 pub mod socket;
+pub mod stop;
 pub mod supervised;
 pub mod systemd;

@@ -1,15 +1,11 @@
 //! Where loopd keeps things.
 
-use std::fs::{DirBuilder, OpenOptions};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId};
-use crate::model::text::hex;
 
 #[derive(Debug, Clone)]
 pub struct Places {
@@ -86,8 +82,13 @@ impl Places {
         self.state.join("worktrees").join(format!("{routine}-{run}"))
     }
 
-    pub fn worktrees_lock(&self) -> PathBuf {
-        self.state.join("locks").join("worktrees")
+    pub fn worktree_lock(&self, run: RunId) -> PathBuf {
+        self.state.join("locks").join(format!("worktree-{run}"))
+    }
+
+    /// For one `purpose` in a repository.
+    pub fn repository_lock(&self, repository: &Path, purpose: &str) -> PathBuf {
+        self.state.join("locks").join(format!("{purpose}-{}", fingerprint(repository)))
     }
 
     pub fn folder_lock(&self, dir: &Path) -> PathBuf {
@@ -103,20 +104,9 @@ impl Places {
 /// The same for every way to spell one folder.
 fn fingerprint(dir: &Path) -> String {
     let real = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
-    hex(&Sha256::digest(real.as_os_str().as_encoded_bytes())[..8])
+    hex::encode(&Sha256::digest(real.as_os_str().as_encoded_bytes())[..8])
 }
 
 pub fn user_home() -> Option<PathBuf> {
     std::env::home_dir().filter(|home| home.is_absolute())
-}
-
-/// Makes the folder and its parents, for the owner alone.
-pub fn private_dir(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
-}
-
-/// Opens a file to append to, for the owner alone, and makes its folder.
-pub fn private_file(file: &Path) -> io::Result<std::fs::File> {
-    file.parent().map(private_dir).transpose()?;
-    OpenOptions::new().create(true).append(true).mode(0o600).open(file)
 }

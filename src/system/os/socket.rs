@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::net::UnixListener;
 
-use super::places::private_dir;
+use super::files::private_dir;
 
 /// A path to the socket that fits the kernel's 108 bytes, however deep the home is.
 pub struct Address {

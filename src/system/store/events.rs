@@ -9,8 +9,11 @@ use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RoutineName, RunId};
 use crate::model::period::Period;
 use crate::model::pull::PullRef;
+use crate::model::remedy::Remedy;
 use crate::model::text::{clipped, one_line};
 
+/// Of a payload, in one row.
+const PART: usize = 256 * 1024;
 const WAITING: &str = "INDEXED BY events_waiting WHERE state = 'waiting' AND routine = ?1";
 
 /// The events that wait, of one source and one pull request.
@@ -51,7 +54,13 @@ impl Db<'_> {
             not_before
         ];
         let Some(id) = self.value(sql, row)? else { return Ok(None) };
-        self.change("INSERT INTO payloads (event, text, data) VALUES (?, ?, ?)", params![id, text, it.data])?;
+        let (first, mut rest) = it.data.split_at(it.data.floor_char_boundary(PART));
+        self.change("INSERT INTO payloads (event, text, data) VALUES (?, ?, ?)", params![id, text, first])?;
+        while !rest.is_empty() {
+            let (position, part);
+            (position, (part, rest)) = (it.data.len() - rest.len(), rest.split_at(rest.floor_char_boundary(PART)));
+            self.change("INSERT INTO payload_parts VALUES (?, ?, ?)", params![id, position, part])?;
+        }
         Ok(Some(id))
     }
 
@@ -71,9 +80,15 @@ impl Db<'_> {
             .map(drop)
     }
 
-    /// Its text and its data.
-    pub fn payload(self, id: EventId) -> Result<Option<(String, String)>> {
-        self.first("SELECT text, data FROM payloads WHERE event = ?", [id], |row| row.try_into())
+    pub fn event_text(self, id: EventId) -> Result<String> {
+        Ok(self.value("SELECT text FROM payloads WHERE event = ?", [id])?.unwrap_or_default())
+    }
+
+    /// Adds its JSON to `out`.
+    pub fn append_event_data(self, id: EventId, out: &mut String) -> Result<()> {
+        let mut append = |row: &Row<'_>| row.get(0).map(|part: String| out.push_str(&part));
+        self.all("SELECT data FROM payloads WHERE event = ?", [id], &mut append)?;
+        self.all("SELECT data FROM payload_parts WHERE event = ? ORDER BY position", [id], append).map(drop)
     }
 
     fn events_where(self, rest: &str, params: impl Params) -> Result<Vec<Event>> {
@@ -81,8 +96,7 @@ impl Db<'_> {
     }
 
     pub fn event(self, id: EventId) -> Result<Event> {
-        let missing =
-            || Fault::new(FaultKind::NotFound, format!("there is no event {id}")).fix("`loopctl events` lists them");
+        let missing = || Fault::new(FaultKind::NotFound, format!("there is no event {id}")).remedy(Remedy::SeeEvents);
         self.events_where("WHERE id = ?", [id])?.pop().ok_or_else(missing)
     }
 

@@ -8,25 +8,48 @@ use crate::model::fan::Tally;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RoutineName, RunId};
 use crate::model::pool::Posting;
-use crate::model::run::{Outcome, Pass, Run};
+use crate::model::remedy::Remedy;
+use crate::model::run::{Cause, Outcome, Pass, Run, RunState};
 use crate::model::tokens::Spend;
+
+/// The characters of a reply that a list holds.
+pub const BRIEF: usize = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Replies {
+    Whole,
+    /// Cut to [`BRIEF`].
+    Brief,
+}
 
 impl Db<'_> {
     /// The row that stands for `id`.
     pub fn run(self, id: RunId) -> Result<Run> {
+        self.run_with(id, Replies::Whole)
+    }
+
+    /// Of a run's last pass, or of that one.
+    pub fn reply(self, run: RunId, pass: Option<u32>) -> Result<Option<String>> {
+        let sql = "SELECT reply FROM passes WHERE run = ? AND number <= ? ORDER BY number DESC LIMIT 1";
+        self.value(sql, params![run, pass.unwrap_or(u32::MAX)])
+    }
+
+    pub fn run_with(self, id: RunId, replies: Replies) -> Result<Run> {
         let id = self.value("SELECT run FROM folded_runs WHERE id = ?", [id])?.unwrap_or(id);
         let (usage, children) = (self.spend_of(id, None)?, self.children(id)?);
         let branch = self.worktree(id)?.filter(|it| it.stage.has_branch()).map(|it| it.branch);
         let sql = "SELECT *, (SELECT count(*) FROM passes WHERE run = ?1) AS passes, \
                    (SELECT status FROM passes WHERE run = ?1 AND status IS NOT NULL ORDER BY number DESC LIMIT 1) AS status, \
-                   (SELECT reply FROM passes WHERE run = ?1 ORDER BY number DESC LIMIT 1) AS reply FROM runs WHERE id = ?1";
-        let run = self.first(sql, [id], |row| {
+                   (SELECT iif(?2, substr(reply, 1, ?3), reply) FROM passes WHERE run = ?1 ORDER BY number DESC LIMIT 1) \
+                   AS reply FROM runs WHERE id = ?1";
+        let run = self.first(sql, params![id, replies == Replies::Brief, BRIEF], |row| {
+            let state = super::state::state(row)?;
             Ok(Run {
                 id,
                 routine: row.get("routine")?,
                 revision: row.get("revision")?,
                 trigger: row.get("cause")?,
-                state: row.get("state")?,
+                state: state.kind(),
                 outcome: row.get("outcome")?,
                 skip: row.get("skip")?,
                 count: row.get("count")?,
@@ -42,7 +65,8 @@ impl Db<'_> {
                 parent: row.get("parent")?,
                 item: row.get("item")?,
                 items: Some(Tally::of(&children)).filter(|tally| tally.total > 0),
-                awaits: row.get("awaits")?,
+                awaits: state.awaits(),
+                waits_for: state.waits_for(),
                 progress: maybe_json(row, "progress")?,
                 pool: row.get("pool")?,
                 worker: maybe_json::<Posting>(row, "posting")?.map(|posting| posting.worker),
@@ -51,8 +75,11 @@ impl Db<'_> {
             })
         })?;
         run.ok_or_else(|| {
-            Fault::new(FaultKind::NotFound, format!("there is no run {id}"))
-                .fix("`loopctl runs` lists them; a skip may have folded into the row before it")
+            Fault::new(
+                FaultKind::NotFound,
+                format!("there is no run {id}; a skip may have folded into the row before it"),
+            )
+            .remedy(Remedy::SeeRuns)
         })
     }
 
@@ -60,7 +87,7 @@ impl Db<'_> {
         Ok(self.value("SELECT metering FROM runs WHERE id = ?", [run])?.map(|Json(metering)| metering))
     }
 
-    /// Newest first.
+    /// Newest first, with brief replies.
     pub fn runs(self, routine: Option<&RoutineName>, limit: u32) -> Result<Vec<Run>> {
         let id = |row: &rusqlite::Row<'_>| row.get(0);
         let ids = match routine {
@@ -69,7 +96,48 @@ impl Db<'_> {
             }
             None => self.all("SELECT id FROM runs ORDER BY id DESC LIMIT ?", [limit], id),
         };
-        ids?.into_iter().map(|id| self.run(id)).collect()
+        let read = |id| match self.run_with(id, Replies::Brief) {
+            Err(fault) if !fault.may_pass => self.damaged_run(id, &fault).transpose(),
+            run => Some(run),
+        };
+        ids?.into_iter().filter_map(read).collect()
+    }
+
+    /// What stands in a list for a row that cannot be read.
+    fn damaged_run(self, id: RunId, fault: &Fault) -> Result<Option<Run>> {
+        let run = |row: &rusqlite::Row<'_>| {
+            let due_at = instant(row, "due_at").unwrap_or_default();
+            Ok(Run {
+                id,
+                routine: row.get("routine")?,
+                revision: row.get("revision")?,
+                trigger: row.get("cause").unwrap_or(Cause::Schedule),
+                state: row.get("state").unwrap_or(RunState::Ended),
+                reason: Some(format!("its record is damaged: {fault}")),
+                count: 1,
+                due_at,
+                last_due_at: due_at,
+                usage: self.spend_of(id, None).unwrap_or_default(),
+                outcome: None,
+                skip: None,
+                started_at: None,
+                ended_at: None,
+                passes: 0,
+                status: None,
+                reply: None,
+                awaits: None,
+                waits_for: None,
+                progress: None,
+                branch: None,
+                pull_request: None,
+                parent: None,
+                item: None,
+                items: None,
+                pool: None,
+                worker: None,
+            })
+        };
+        Ok(self.all_readable("SELECT * FROM runs WHERE id = ?", [id], run)?.pop())
     }
 
     /// Those from `first` on, and those that have not ended, oldest first.
@@ -87,7 +155,7 @@ impl Db<'_> {
     pub fn outcomes(self, routine: &RoutineName, limit: u32) -> Result<Vec<(RunId, Outcome)>> {
         let sql = "SELECT * FROM (SELECT id, outcome FROM runs WHERE routine = ? AND outcome IS NOT NULL AND parent IS NULL \
                    ORDER BY id DESC LIMIT ?) ORDER BY id";
-        self.all(sql, params![routine, limit], |row| row.try_into())
+        self.all_readable(sql, params![routine, limit], |row| row.try_into())
     }
 
     pub fn last_ended(self, routine: &RoutineName) -> Result<Option<RunId>> {
@@ -112,8 +180,11 @@ impl Db<'_> {
         self.value(sql, [routine])
     }
 
+    /// With brief replies.
     pub fn passes(self, run: RunId) -> Result<Vec<Pass>> {
-        let mut passes = self.all("SELECT * FROM passes WHERE run = ? ORDER BY number", [run], |row| {
+        let sql = "SELECT number, started_at, ended_at, outcome, reason, checked, diffstat, status, \
+                   substr(reply, 1, ?) AS reply FROM passes WHERE run = ? ORDER BY number";
+        let mut passes = self.all(sql, params![BRIEF, run], |row| {
             Ok(Pass {
                 number: row.get("number")?,
                 started_at: instant(row, "started_at")?,

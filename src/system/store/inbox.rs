@@ -7,6 +7,7 @@ use super::sql::{Db, Json, Millis, Read, instant};
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::RoutineName;
 use crate::model::notice::{Item, ItemId, Kind};
+use crate::model::remedy::Remedy;
 
 impl Db<'_> {
     /// The alert with this key, unless it has been cleared.
@@ -57,12 +58,20 @@ impl Db<'_> {
     /// Newest first.
     pub fn inbox(self, with_read: bool, limit: u32) -> Result<Vec<Item>> {
         let filter = if with_read { "" } else { "WHERE NOT read" };
-        self.all(&format!("SELECT * FROM inbox {filter} ORDER BY raised_at DESC, id DESC LIMIT ?"), [limit], item)
+        self.all_readable(
+            &format!("SELECT * FROM inbox {filter} ORDER BY raised_at DESC, id DESC LIMIT ?"),
+            [limit],
+            item,
+        )
     }
 
     /// The questions and the requests for approval that are open, read or not, oldest first.
     pub fn requests(self) -> Result<Vec<Item>> {
-        self.all("SELECT * FROM inbox WHERE NOT cleared AND kind IN ('question', 'approval') ORDER BY id", [], item)
+        self.all_readable(
+            "SELECT * FROM inbox WHERE NOT cleared AND kind IN ('question', 'approval') ORDER BY id",
+            [],
+            item,
+        )
     }
 
     pub fn unread(self) -> Result<u64> {
@@ -73,10 +82,8 @@ impl Db<'_> {
     pub fn mark_read(self, ids: Option<&[ItemId]>) -> Result<()> {
         let Some(ids) = ids else { return self.change("UPDATE inbox SET read = 1 WHERE NOT read", []).map(drop) };
         let mark = |id: &ItemId| {
-            let unknown = || {
-                Fault::new(FaultKind::NotFound, format!("the inbox has no item {}", id.0))
-                    .fix("`loopctl inbox` lists them")
-            };
+            let unknown =
+                || Fault::new(FaultKind::NotFound, format!("the inbox has no item {}", id.0)).remedy(Remedy::SeeInbox);
             (self.change("UPDATE inbox SET read = 1 WHERE id = ?", [id])? == 1).then_some(()).ok_or_else(unknown)
         };
         ids.iter().try_for_each(mark)

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::runs::{NewRun, OpenRun};
+use super::runs::NewRun;
 use super::sql::{Db, Json};
 use crate::model::fan::Child;
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::run::{Cause, RunState, Stretch};
+use crate::rules::lifecycle::OpenRun;
 
 impl Db<'_> {
     pub fn add_items(self, parent: RunId, items: &[String], parallel: u32, remembers: bool) -> Result<()> {
@@ -40,12 +41,10 @@ impl Db<'_> {
             return Ok(None);
         };
         let cause = if parent.cause == Cause::Foreground { Cause::Foreground } else { Cause::Parent };
-        let id = self.queue_run(&NewRun {
-            routine: &parent.routine,
-            revision: parent.revision,
-            cause,
-            times: Stretch::single(now),
-        })?;
+        let id = self.queue_run(
+            &NewRun { routine: &parent.routine, revision: parent.revision, cause, times: Stretch::single(now) },
+            now,
+        )?;
         self.change(
             "UPDATE runs SET parent = ?, item = ?, by_hand = ? WHERE id = ?",
             params![parent.id, item, parent.by_hand, id],
@@ -54,12 +53,15 @@ impl Db<'_> {
         Ok(Some(id))
     }
 
-    pub fn has_items_left(self, parent: RunId) -> Result<bool> {
-        Ok(self.value::<i64>("SELECT 1 FROM items WHERE parent = ? AND run IS NULL LIMIT 1", [parent])?.is_some())
+    /// Whether an item has yet to start, or to end.
+    pub fn has_open_items(self, parent: RunId) -> Result<bool> {
+        let sql = "SELECT 1 WHERE EXISTS (SELECT 1 FROM items WHERE parent = ?1 AND run IS NULL) \
+                   OR EXISTS (SELECT 1 FROM runs WHERE parent = ?1 AND ended_at IS NULL)";
+        Ok(self.value::<i64>(sql, [parent])?.is_some())
     }
 
-    /// Makes a fan-out that was started by hand heed its routine's pause.
-    pub fn hold_items(self, routine: &RoutineName) -> Result<()> {
+    /// Makes the runs that were started by hand heed their routine's pause.
+    pub fn heed_pause(self, routine: &RoutineName) -> Result<()> {
         self.change("UPDATE runs SET by_hand = 0 WHERE routine = ? AND ended_at IS NULL", [routine]).map(drop)
     }
 

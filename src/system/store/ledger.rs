@@ -175,7 +175,7 @@ mod tests {
             let mut now: ZonedDateTime = "2027-01-20T12:00[Europe/Rome]".parse().unwrap();
             let revision = db.save_snapshot(&routine, &snapshot("prompt = 'p'"), now.timestamp()).unwrap();
             let times = Stretch::single(now.timestamp());
-            let run = db.queue_run(&NewRun { routine: &routine, revision, cause: Cause::Manual, times }).unwrap();
+            let run = db.queue_run(&NewRun { routine: &routine, revision, cause: Cause::Manual, times }, now.timestamp()).unwrap();
             let mut calls = BTreeMap::new();
             for (id, count, hours) in reports {
                 now += hours.hours();

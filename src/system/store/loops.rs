@@ -1,13 +1,13 @@
-//! What a loop adds to a run: its story, its waits for people, its progress, its reopening, and its worktree.
+//! What a loop adds to a run: its story, its task list, its allowance, and its worktree.
 
 use jiff::Timestamp;
 use rusqlite::params;
 
 use super::sql::{Db, Json};
 use crate::model::fault::Result;
-use crate::model::id::RunId;
+use crate::model::id::{RoutineName, RunId};
 use crate::model::limit::Limit;
-use crate::model::story::{Awaited, Entry, Progress, TimelineEvent};
+use crate::model::story::{Entry, Progress, TimelineEvent};
 use crate::model::worktree::{Stage, Worktree};
 
 impl Db<'_> {
@@ -20,28 +20,17 @@ impl Db<'_> {
         self.all("SELECT entry FROM story WHERE run = ? ORDER BY id", [run], |row| row.get(0).map(|Json(entry)| entry))
     }
 
-    pub fn await_person(self, run: RunId, awaited: Awaited, reason: &str) -> Result<()> {
-        let sql = "UPDATE runs SET state = 'waiting', awaits = ?, reason = ? WHERE id = ? AND state <> 'ended'";
-        self.change(sql, params![awaited, reason, run]).map(drop)
-    }
-
-    /// Ends the wait for a person, and takes the request out of the inbox.
-    pub fn stop_awaiting(self, run: RunId) -> Result<()> {
-        self.change("UPDATE runs SET awaits = NULL, by_hand = 1 WHERE id = ?", [run])?;
-        let sql = "UPDATE inbox SET read = 1, cleared = 1 WHERE NOT cleared AND kind IN ('question', 'approval') \
-                   AND run = ?1 AND routine = (SELECT routine FROM runs WHERE id = ?1)";
-        self.change(sql, [run]).map(drop)
-    }
-
     pub fn note_tasks(self, run: RunId, progress: &Progress) -> Result<()> {
         self.change("UPDATE runs SET progress = ? WHERE id = ?", params![Json(progress), run]).map(drop)
     }
 
-    /// Puts a run that has ended back in the queue.
-    pub fn reopen_run(self, run: RunId, allowance: &[Limit]) -> Result<()> {
-        let sql = "UPDATE runs SET state = 'queued', outcome = NULL, reason = NULL, ended_at = NULL, stop_asked = 0, \
-                   by_hand = 1, allowance = ? WHERE id = ?";
-        self.change(sql, params![Json(allowance), run]).map(drop)
+    pub fn save_allowance(self, run: RunId, allowance: &[Limit]) -> Result<()> {
+        self.change("UPDATE runs SET allowance = ? WHERE id = ?", params![Json(allowance), run]).map(drop)
+    }
+
+    /// The routine's own limits hold again for every run that `continue` gave others.
+    pub fn forget_allowances(self, routine: &RoutineName) -> Result<()> {
+        self.change("UPDATE runs SET allowance = NULL WHERE routine = ? AND allowance IS NOT NULL", [routine]).map(drop)
     }
 
     pub fn allowance(self, run: RunId) -> Result<Vec<Limit>> {

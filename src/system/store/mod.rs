@@ -1,6 +1,7 @@
 //! All the SQL. One thread of each process writes; readers open connections of their own.
 
 mod access;
+mod brake;
 mod crash;
 mod events;
 mod history;
@@ -11,18 +12,19 @@ mod loops;
 mod open;
 mod outbox;
 mod providers;
-#[cfg(feature = "temporal")]
 mod remote_steps;
 mod reservations;
 mod routines;
 mod runs;
 mod sources;
 mod sql;
+mod state;
 mod tasks;
 mod upkeep;
 mod warnings;
 mod writer;
 
+pub use history::{BRIEF, Replies};
 pub use ledger::{Grouping, Payer, UsageRow};
 #[cfg(test)]
 pub use open::in_memory;
@@ -30,7 +32,7 @@ pub use open::read;
 pub use outbox::{Backlog, Parcel};
 pub use providers::conversation_key;
 pub use routines::Record;
-pub use runs::{Closed, NewRun, OpenRun};
+pub use runs::{Closed, NewRun};
 pub use sources::SourceRow;
 pub use sql::Db;
 pub use upkeep::back_up;

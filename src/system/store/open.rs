@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::sql::Db;
 use crate::model::fault::{Fault, Result};
-use crate::system::os::places::private_dir;
+use crate::system::os::files::private_dir;
 
 /// Format N is the first N of these. One that has been released never changes.
 const MIGRATIONS: &[&str] = &[
@@ -24,6 +24,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/006_fan_outs.sql"),
     include_str!("migrations/007_tokens.sql"),
     include_str!("migrations/008_pools_and_backlogs.sql"),
+    include_str!("migrations/009_lifecycle.sql"),
 ];
 /// "loop"
 const APPLICATION_ID: i32 = 0x6c6f_6f70;

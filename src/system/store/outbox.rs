@@ -15,7 +15,8 @@ use crate::rules::alert::Retry;
 pub struct Parcel {
     pub id: i64,
     pub channel: String,
-    pub message: Message,
+    /// `None` for a row that cannot be read.
+    pub message: Option<Message>,
     pub due_at: Timestamp,
     pub attempts: u32,
     /// When it may next be tried.
@@ -50,7 +51,7 @@ impl Db<'_> {
                 Ok(Parcel {
                     id: row.get("id")?,
                     channel: row.get("channel")?,
-                    message: row.get::<_, Json<_>>("message")?.0,
+                    message: row.get("message").ok().map(|Json(message)| message),
                     due_at: instant(row, "due_at")?,
                     attempts: row.get("attempts")?,
                     ready_at: instant(row, "ready_at")?,

@@ -28,10 +28,6 @@ impl Db<'_> {
         self.first("SELECT * FROM holds WHERE account = ? AND until > ?", params![account.0, Millis(now)], hold)
     }
 
-    pub fn park_run(self, run: RunId, account: &AccountKey) -> Result<()> {
-        self.change("UPDATE runs SET parked_on = ? WHERE id = ?", params![account.0, run]).map(drop)
-    }
-
     /// The hold that a run waits for, while it lasts.
     pub fn hold_of(self, run: RunId, now: Timestamp) -> Result<Option<Hold>> {
         let sql = "SELECT * FROM holds WHERE account = (SELECT parked_on FROM runs WHERE id = ?) AND until > ?";

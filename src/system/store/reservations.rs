@@ -152,7 +152,7 @@ mod tests {
             let start = |routine: usize, now: &ZonedDateTime| {
                 let (routine, at) = (&names[routine], now.timestamp());
                 let revision = db.save_snapshot(routine, &snapshot("prompt = 'p'"), at).unwrap();
-                db.queue_run(&NewRun { routine, revision, cause: Cause::Manual, times: Stretch::single(at) }).unwrap()
+                db.queue_run(&NewRun { routine, revision, cause: Cause::Manual, times: Stretch::single(at) }, at).unwrap()
             };
             let mut runs = [0, 1, 2].map(|routine| start(routine, &now));
             let mut sent = Vec::<Sent>::new();

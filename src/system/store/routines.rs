@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
+use super::brake::HOLDS;
 use super::sql::{Db, Millis, Read, instant, maybe_instant};
 use crate::model::check::Digests;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{Revision, RoutineName};
+use crate::model::remedy::Remedy;
 use crate::model::routine::Snapshot;
 use crate::model::schedule_state::{Origin, Phase, ScheduleState};
 use crate::model::text::nearest;
@@ -24,7 +26,7 @@ pub struct Record {
 impl Db<'_> {
     /// Finds a removed routine too.
     pub fn record(self, name: &RoutineName) -> Result<Option<Record>> {
-        self.first("SELECT * FROM routines WHERE name = ?", [name], record)
+        self.first(&format!("SELECT *, {HOLDS} AS is_braked FROM routines WHERE name = ?"), [name], record)
     }
 
     /// The routine that a user means by `name`.
@@ -32,16 +34,37 @@ impl Db<'_> {
         if let Some(record) = self.record(name)?.filter(|record| record.standing.phase != Phase::Removed) {
             return Ok(record);
         }
-        let fix = match nearest(name.as_str(), self.records()?.iter().map(|record| record.name.as_str())) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => "`loopctl status` lists the routines".to_owned(),
-        };
-        Err(Fault::new(FaultKind::NotFound, format!("there is no routine named `{name}`")).fix(fix))
+        let fault = Fault::new(FaultKind::NotFound, format!("there is no routine named `{name}`"));
+        Err(match nearest(name.as_str(), self.names()?.iter().map(RoutineName::as_str)) {
+            Some(near) => fault.fix(format!("did you mean `{near}`?")),
+            None => fault.remedy(Remedy::SeeRoutines),
+        })
     }
 
     /// All but the removed, by name.
+    pub fn names(self) -> Result<Vec<RoutineName>> {
+        self.all_readable("SELECT name FROM routines WHERE phase <> ? ORDER BY name", [Phase::Removed], |row| {
+            row.get(0)
+        })
+    }
+
+    /// Of those, the ones that can be read.
     pub fn records(self) -> Result<Vec<Record>> {
-        self.all("SELECT * FROM routines WHERE phase <> ? ORDER BY name", [Phase::Removed], record)
+        let sql = format!("SELECT *, {HOLDS} AS is_braked FROM routines WHERE phase <> ? ORDER BY name");
+        self.all_readable(&sql, [Phase::Removed], record)
+    }
+
+    /// The routines that came from a routines folder and have not been removed, each with its file.
+    pub fn folder_files(self) -> Result<Vec<(RoutineName, PathBuf)>> {
+        let sql = "SELECT name, file FROM routines JOIN revisions ON routine = name AND number = revision \
+                   WHERE origin = ? AND phase <> ?";
+        self.all_readable(sql, params![Origin::Folder, Phase::Removed], |row| {
+            Ok((row.get(0)?, row.get::<_, String>(1)?.into()))
+        })
+    }
+
+    pub fn delete_record(self, name: &RoutineName) -> Result<()> {
+        self.change("DELETE FROM routines WHERE name = ?", [name]).map(drop)
     }
 
     pub fn routine_count(self) -> Result<usize> {
@@ -50,7 +73,8 @@ impl Db<'_> {
 
     pub fn save_record(self, record: &Record) -> Result<()> {
         let Record { name, revision, origin, standing } = record;
-        let ScheduleState { phase, reason, anchor, cursor, expires_at, runs, failures, backoff_until } = standing;
+        let ScheduleState { phase, is_braked: _, reason, anchor, cursor, expires_at, runs, failures, backoff_until } =
+            standing;
         let [cursor, expires_at, backoff_until] = [cursor, expires_at, backoff_until].map(|at| at.map(Millis));
         self.change(
             "REPLACE INTO routines \
@@ -73,16 +97,6 @@ impl Db<'_> {
         Ok(())
     }
 
-    pub fn is_braked(self) -> Result<bool> {
-        Ok(self.first("SELECT 1 FROM brake", [], |_| Ok(()))?.is_some())
-    }
-
-    /// `None` releases it.
-    pub fn set_brake(self, since: Option<Timestamp>) -> Result<()> {
-        self.change("DELETE FROM brake", [])?;
-        self.change("INSERT INTO brake (since) SELECT ?1 WHERE ?1 IS NOT NULL", [since.map(Millis)]).map(drop)
-    }
-
     pub fn snapshot(self, name: &RoutineName, revision: Revision) -> Result<Snapshot> {
         let found =
             self.first("SELECT * FROM revisions WHERE routine = ? AND number = ?", params![name, revision], |row| {
@@ -98,11 +112,19 @@ impl Db<'_> {
         found.ok_or_else(|| Fault::failed(format!("the database has no revision {revision} of `{name}`")))
     }
 
+    pub fn newest_snapshot(self, name: &RoutineName) -> Result<Snapshot> {
+        self.snapshot(name, self.newest_revision(name)?.unwrap_or(Revision(1)))
+    }
+
+    pub fn newest_revision(self, name: &RoutineName) -> Result<Option<Revision>> {
+        self.value("SELECT max(number) FROM revisions WHERE routine = ?", [name])
+    }
+
     /// Stores a snapshot, unless it is the same as the routine's newest.
     pub fn save_snapshot(self, name: &RoutineName, snapshot: &Snapshot, now: Timestamp) -> Result<Revision> {
-        let newest: Option<Revision> = self.value("SELECT max(number) FROM revisions WHERE routine = ?", [name])?;
+        let newest = self.newest_revision(name)?;
         if let Some(newest) = newest
-            && self.snapshot(name, newest)? == *snapshot
+            && self.snapshot(name, newest).is_ok_and(|it| it == *snapshot)
         {
             return Ok(newest);
         }
@@ -144,6 +166,7 @@ fn record(row: &Row<'_>) -> Read<Record> {
         origin: row.get("origin")?,
         standing: ScheduleState {
             phase: row.get("phase")?,
+            is_braked: row.get("is_braked")?,
             reason: row.get("reason")?,
             anchor: instant(row, "anchor")?,
             cursor: maybe_instant(row, "cursor")?,

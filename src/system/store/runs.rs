@@ -1,4 +1,4 @@
-//! Writing a run's life: queued, running, waiting, its passes, and its end.
+//! Writing a run: its row, its progress, its passes, and its end.
 
 use jiff::Timestamp;
 use rusqlite::{Row, params};
@@ -8,10 +8,9 @@ use super::sql::{Db, Json, Millis, Read, instant};
 use crate::model::agent::Metering;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{Revision, RoutineName, RunId};
-use crate::model::pull::PullRef;
 use crate::model::run::{Cause, Ending, RunState, Skip, Stretch};
 use crate::model::step::WorkReport;
-use crate::model::story::Awaited;
+use crate::rules::lifecycle::{Event, OpenRun};
 use crate::rules::policy::{PassResult, RunProgress};
 
 pub struct NewRun<'a> {
@@ -21,55 +20,6 @@ pub struct NewRun<'a> {
     pub times: Stretch,
 }
 
-/// A run that has not ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct OpenRun {
-    pub id: RunId,
-    pub routine: RoutineName,
-    pub revision: Revision,
-    pub cause: Cause,
-    pub state: RunState,
-    pub due_at: Timestamp,
-    /// It has begun a pass, spent something, or fanned out.
-    pub worked: bool,
-    /// It left off for its provider.
-    pub is_parked: bool,
-    pub awaits: Option<Awaited>,
-    /// A person started it, or told it to go on.
-    pub by_hand: bool,
-    /// A restart takes it up again.
-    pub loops: bool,
-    /// A step of it is on a worker, which goes on with it while no daemon looks.
-    pub is_away: bool,
-    pub has_worktree: bool,
-    pub pull: Option<PullRef>,
-    pub parent: Option<RunId>,
-    pub item: Option<String>,
-    /// How many children it has at work at once, if it has listed its items.
-    pub parallel: Option<u32>,
-}
-
-impl OpenRun {
-    /// Some process holds its lock, unless that process has died. `loopctl run` does so even while the run waits.
-    pub fn is_owned(&self) -> bool {
-        self.state == RunState::Running || self.cause == Cause::Foreground
-    }
-
-    /// What it has done so far was done under its revision, so it goes on under that.
-    pub fn keeps_revision(&self) -> bool {
-        self.worked || self.is_away || self.has_worktree || self.parent.is_some()
-    }
-
-    /// The fan-out that it is, or is a child of.
-    pub fn family(&self) -> Option<RunId> {
-        self.parent.or(self.parallel.map(|_| self.id))
-    }
-
-    pub fn goes_on_after_restart(&self) -> bool {
-        self.loops && self.cause != Cause::Foreground
-    }
-}
-
 /// A run that has just ended, and the row that stands for it: its own, or the earlier one that it folded into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Closed {
@@ -77,36 +27,28 @@ pub struct Closed {
     pub row: RunId,
 }
 
-const OPEN: &str = "SELECT id, routine, revision, cause, state, due_at, parked_on IS NOT NULL AS is_parked, \
-    awaits, by_hand, loops, is_away, pull, parent, item, parallel, EXISTS (SELECT 1 FROM worktrees WHERE run = runs.id) AS has_worktree, \
+const OPEN: &str = "SELECT id, routine, revision, cause, state, wait, parked_on, keeps_place, due_at, \
+    coalesce(queued_at, due_at) AS queued_at, is_wait_told, by_hand, loops, is_away, pull, parent, item, parallel, \
+    EXISTS (SELECT 1 FROM worktrees WHERE run = runs.id) AS has_worktree, \
     tokens > 0 OR parallel IS NOT NULL OR EXISTS (SELECT 1 FROM passes WHERE run = runs.id) AS worked FROM runs";
 
 impl Db<'_> {
-    pub fn queue_run(self, run: &NewRun<'_>) -> Result<RunId> {
+    pub fn queue_run(self, run: &NewRun<'_>, now: Timestamp) -> Result<RunId> {
         let Stretch { first, last, count } = run.times;
         self.change(
-            "INSERT INTO runs (routine, revision, cause, state, count, due_at, last_due_at, by_hand) \
-             VALUES (?1, ?2, ?3, 'queued', ?4, ?5, ?6, ?3 = 'manual')",
-            params![run.routine, run.revision, run.cause, count, Millis(first), Millis(last)],
+            "INSERT INTO runs (routine, revision, cause, state, wait, count, due_at, last_due_at, by_hand, queued_at) \
+             VALUES (?1, ?2, ?3, 'queued', 'slot', ?4, ?5, ?6, ?3 = 'manual', ?7)",
+            params![run.routine, run.revision, run.cause, count, Millis(first), Millis(last), Millis(now)],
         )?;
         Ok(RunId(self.0.last_insert_rowid()))
     }
 
-    /// Moves a queued run to running, and returns whether it was still queued. Another revision's history is dropped.
+    /// Returns whether it was still queued. Another revision's progress is dropped.
     pub fn start_run(self, id: RunId, revision: Revision, loops: bool, now: Timestamp) -> Result<bool> {
-        let sql = "UPDATE runs SET state = 'running', reason = NULL, parked_on = NULL, revision = ?1, loops = ?2, \
-                   history = iif(revision = ?1, history, NULL), started_at = coalesce(started_at, ?3) \
-                   WHERE id = ?4 AND state = 'queued'";
-        Ok(self.change(sql, params![revision, loops, Millis(now), id])? == 1)
-    }
-
-    /// Puts an open run in the queue, or takes it out to wait.
-    pub fn move_run(self, id: RunId, state: RunState, reason: Option<&str>) -> Result<()> {
-        self.change(
-            "UPDATE runs SET state = ?, reason = ? WHERE id = ? AND state <> 'ended'",
-            params![state, reason, id],
-        )
-        .map(drop)
+        let sql = "UPDATE runs SET revision = ?1, loops = ?2, history = iif(revision = ?1, history, NULL), \
+                   started_at = coalesce(started_at, ?3) WHERE id = ?4";
+        Ok(self.advance(id, &Event::Start, None, now)?
+            && self.change(sql, params![revision, loops, Millis(now), id])? == 1)
     }
 
     pub fn mark_manual(self, id: RunId) -> Result<()> {
@@ -133,15 +75,11 @@ impl Db<'_> {
 
     /// Ends an open run. A skip folds into the routine's previous row, if that is a like one.
     pub fn end_run(self, run: &OpenRun, ending: &Ending, now: Timestamp) -> Result<Closed> {
-        self.cut_off(run.id, ending, now)?;
-        if run.awaits.is_some() {
-            self.stop_awaiting(run.id)?;
-        }
         let (id, may_go_on) = (run.id, run.loops && ending.can_continue());
+        self.advance(id, &Event::End(ending.outcome, ending.skip), Some(&ending.reason), now)?;
         self.change(
-            "UPDATE runs SET state = 'ended', is_away = 0, outcome = ?, skip = ?, reason = ?, ended_at = ?, \
-             history = iif(?, history, NULL) WHERE id = ?",
-            params![ending.outcome, ending.skip, ending.reason, Millis(now), may_go_on, id],
+            "UPDATE runs SET is_away = 0, history = iif(?, history, NULL) WHERE id = ?",
+            params![may_go_on, id],
         )?;
         if run.parent.is_some() {
             self.forget_conversation(&conversation_key(&run.routine, Some(id)))?;
@@ -166,13 +104,6 @@ impl Db<'_> {
         Ok(Closed { run: id, row: like.unwrap_or(id) })
     }
 
-    /// Ends the pass that a run left open, and books the calls that it left in flight.
-    pub fn cut_off(self, run: RunId, ending: &Ending, now: Timestamp) -> Result<()> {
-        self.forfeit(run, now)?;
-        let sql = "UPDATE passes SET ended_at = ?, outcome = ?, reason = ? WHERE run = ? AND ended_at IS NULL";
-        self.change(sql, params![Millis(now), ending.outcome, ending.reason, run]).map(drop)
-    }
-
     fn fold(self, run: &OpenRun, earlier: RunId) -> Result<()> {
         self.change(
             "UPDATE runs SET count = runs.count + new.count, last_due_at = new.last_due_at, ended_at = new.ended_at, \
@@ -194,17 +125,25 @@ impl Db<'_> {
         self.all(&format!("{OPEN} WHERE routine = ? AND ended_at IS NULL ORDER BY id"), [name], open_run)
     }
 
+    /// Like the next, it leaves out a row that cannot be read, which is found when its routine is planned.
     pub fn open_runs_in(self, state: RunState) -> Result<Vec<OpenRun>> {
-        self.all(
-            &format!("{OPEN} INDEXED BY runs_open WHERE state <> 'ended' AND state = ? ORDER BY id"),
-            [state],
-            open_run,
-        )
+        let sql = format!("{OPEN} INDEXED BY runs_open WHERE state <> 'ended' AND state = ? ORDER BY id");
+        self.all_readable(&sql, [state], open_run)
     }
 
+    /// Those whose lock some process holds, unless it has died.
     pub fn owned_runs(self) -> Result<Vec<OpenRun>> {
-        let open = [self.open_runs_in(RunState::Running)?, self.open_runs_in(RunState::Waiting)?].concat();
-        Ok(open.into_iter().filter(OpenRun::is_owned).collect())
+        let owned = "INDEXED BY runs_owned WHERE state = 'running' OR (cause = 'foreground' AND state <> 'ended')";
+        self.all_readable(&format!("{OPEN} {owned} ORDER BY id"), [], open_run)
+    }
+
+    pub fn routine_of(self, id: RunId) -> Result<Option<RoutineName>> {
+        self.value("SELECT routine FROM runs WHERE id = ?", [id])
+    }
+
+    /// Whether `continue` could reopen it.
+    pub fn has_progress(self, id: RunId) -> Result<bool> {
+        Ok(self.value("SELECT history IS NOT NULL FROM runs WHERE id = ?", [id])?.unwrap_or(false))
     }
 
     pub fn begin_pass(self, run: RunId, number: u32, now: Timestamp) -> Result<()> {
@@ -262,11 +201,11 @@ fn open_run(row: &Row<'_>) -> Read<OpenRun> {
         routine: row.get("routine")?,
         revision: row.get("revision")?,
         cause: row.get("cause")?,
-        state: row.get("state")?,
+        state: super::state::state(row)?,
+        queued_at: instant(row, "queued_at")?,
+        is_wait_told: row.get("is_wait_told")?,
         due_at: instant(row, "due_at")?,
         worked: row.get("worked")?,
-        is_parked: row.get("is_parked")?,
-        awaits: row.get("awaits")?,
         by_hand: row.get("by_hand")?,
         loops: row.get("loops")?,
         is_away: row.get("is_away")?,

@@ -15,7 +15,6 @@ use crate::model::pull::PullRef;
 use crate::model::routine::Format;
 use crate::model::run::{Cause, Outcome, RunState, Skip};
 use crate::model::schedule_state::{Origin, Phase};
-use crate::model::story::Awaited;
 use crate::model::tokens::{Spend, Tokens, Usage};
 use crate::model::worktree::Stage;
 
@@ -46,6 +45,26 @@ impl Db<'_> {
         Ok(self.0.prepare_cached(sql)?.query_map(params, read)?.collect::<Read<_>>()?)
     }
 
+    /// Without the rows that cannot be read, so that one of them does not hide the rest.
+    pub(super) fn all_readable<T>(
+        self,
+        sql: &str,
+        params: impl Params,
+        mut read: impl FnMut(&Row<'_>) -> Read<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.all(sql, params, |row| Ok(read(row).ok()))?.into_iter().flatten().collect())
+    }
+
+    /// On an error nothing of `work` is kept, and the rest of the transaction stands.
+    pub fn attempt<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.change("SAVEPOINT attempt", [])?;
+        let result = work();
+        let undone = if result.is_ok() { Ok(0) } else { self.change("ROLLBACK TO attempt", []) };
+        // Both fail where a full disk has undone the whole transaction, which the first error tells better.
+        let released = undone.and_then(|_| self.change("RELEASE attempt", []));
+        result.and_then(|value| released.map(|_| value))
+    }
+
     /// The first column of the first row, with NULL as `None`.
     pub(super) fn value<T: FromSql>(self, sql: &str, params: impl Params) -> Result<Option<T>> {
         Ok(self.first(sql, params, |row| row.get(0))?.flatten())
@@ -67,7 +86,9 @@ impl From<rusqlite::Error> for Fault {
             }
             _ => None,
         };
-        Self { fix: fix.map(str::to_owned), ..Self::failed(format!("the database failed: {error}")) }
+        // The others are about one row or one statement, and would come again however often it was tried.
+        let may_pass = fix.is_some() || error.sqlite_error_code() == Some(ErrorCode::OutOfMemory);
+        Self { fix: fix.map(str::to_owned), may_pass, ..Self::failed(format!("the database failed: {error}")) }
     }
 }
 
@@ -162,6 +183,6 @@ macro_rules! column {
 
 column!(PoolName, PullRef => |name| name.to_string(), |value| parsed(value));
 column!(SourceId => |source| source.0, |value| FromSql::column_result(value).map(Self));
-column!(EventState, TokenKind, Awaited, Stage, Cause, Format, Kind, Origin, Outcome, Phase, RunState, Skip => |word| <&str>::from(*word), |value| parsed(value));
+column!(EventState, TokenKind, Stage, Cause, Format, Kind, Origin, Outcome, Phase, RunState, Skip => |word| <&str>::from(*word), |value| parsed(value));
 column!(RoutineName => |name| name.as_str(), |value| parsed(value));
 column!(EventId, ItemId, RunId, Revision, Tokens, Usd => |number| number.0, |value| FromSql::column_result(value).map(Self));

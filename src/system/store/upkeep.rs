@@ -10,7 +10,11 @@ use super::open::for_reading;
 use super::sql::{Db, Millis};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
-use crate::system::os::places::private_file;
+use crate::system::os::files::private_file;
+
+/// Whether `head` has no parent, and ended before ?1 as all its children did.
+const IS_OLD: &str = "ended_at < ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE id = head.parent) \
+    AND NOT EXISTS (SELECT 1 FROM runs WHERE parent = head.id AND (ended_at IS NULL OR ended_at >= ?1))";
 
 impl Db<'_> {
     /// Reads the whole file, looking for damage.
@@ -23,17 +27,25 @@ impl Db<'_> {
         }
     }
 
-    pub fn runs_ended_before(self, moment: Timestamp, limit: u32) -> Result<Vec<RunId>> {
-        let sql = "SELECT id FROM runs WHERE routine IN (SELECT routine FROM revisions) AND ended_at < ? LIMIT ?";
-        self.all(sql, params![Millis(moment), limit], |row| row.get(0))
+    /// A fan-out's budget is the sum of its rows, so a parent and its children are listed together or not at all.
+    pub fn runs_ended_before(self, moment: Timestamp, families: u32) -> Result<Vec<RunId>> {
+        let sql = format!(
+            "WITH heads AS (SELECT id FROM runs AS head WHERE routine IN (SELECT routine FROM revisions) AND {IS_OLD} LIMIT ?2) \
+             SELECT id FROM heads UNION ALL SELECT id FROM runs WHERE parent IN heads"
+        );
+        self.all(&sql, params![Millis(moment), families], |row| row.get(0))
     }
 
-    /// Their passes and ledger rows go with them. The roll-ups stay, so no budget is loosened. A row that a new
-    /// skip has folded into since it was listed is spared.
+    /// Their passes and ledger rows go with them. The roll-ups stay, so no budget is loosened. What has been reopened
+    /// since it was listed, or has had a new skip fold into it, is spared.
     pub fn delete_runs(self, ids: &[RunId], ended_before: Timestamp) -> Result<()> {
-        let delete =
-            |id| self.change("DELETE FROM runs WHERE id = ? AND ended_at < ?", params![id, Millis(ended_before)]);
-        ids.iter().try_for_each(|id| delete(id).map(drop))
+        let head = format!("DELETE FROM runs AS head WHERE {IS_OLD} AND id = ?2");
+        for id in ids {
+            if self.change(&head, params![Millis(ended_before), id])? > 0 {
+                self.change("DELETE FROM runs WHERE parent = ?", [id])?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes old revisions that nothing names. A routine's newest stays, so that numbers are never used twice.

@@ -116,7 +116,8 @@ fn commit_together(connection: &Connection, flush: Flush, jobs: impl Iterator<It
     let mut answers = Vec::new();
     for job in jobs {
         transaction = transaction.and_then(|()| sql("SAVEPOINT job"));
-        let (keep, answer) = job(transaction.clone().map(|()| Db(connection)));
+        let (keep, answer) =
+            job(transaction.clone().map(|()| Db(connection)).map_err(|fault| Fault { may_pass: true, ..fault }));
         answers.push(answer);
         // A full disk can undo the whole transaction. These then fail, and with them the batch.
         transaction = transaction
@@ -129,6 +130,8 @@ fn commit_together(connection: &Connection, flush: Flush, jobs: impl Iterator<It
         // Lets the log start over in the space that it already has.
         let _ = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
     }
+    // What fails a whole commit is not the fault of each piece of work in it.
+    let commit = commit.map_err(|fault| Fault { may_pass: true, ..fault });
     answers.into_iter().for_each(|answer| answer(commit.clone()));
 }
 

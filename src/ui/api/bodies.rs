@@ -3,26 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::daemon::engine::command::Receipt;
-use crate::daemon::report::Explanation;
 use crate::model::fault::Fault;
 use crate::model::notice::ItemId;
-use crate::model::routine::Snapshot;
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct AddRequest {
-    pub routines: Vec<Snapshot>,
-    #[serde(default)]
-    pub replace: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct AddReply {
-    #[serde(flatten)]
-    pub receipt: Receipt,
-    /// In the order of `routines`.
-    pub understood: Vec<Explanation>,
-}
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,15 +29,6 @@ pub struct TextRequest {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ErrorReply {
     pub error: Fault,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct LineRequest {
-    /// As `loopctl loop` takes it, flags and all.
-    pub line: String,
-    /// Where it works, unless the line has `--dir`: a path from `/` or `~`.
-    pub dir: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -7,16 +7,15 @@ use axum::extract::{RawQuery, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use cookie::{Cookie, SameSite};
 use url::{Host, Url};
-use uuid::Uuid;
 
 use super::handlers::Reply;
 use super::hooks::Refusal;
 use super::{Api, Links, NewToken, Revoked, port};
 use crate::model::access::{Token, TokenKind};
-use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::fault::{Fault, Result};
 use crate::model::text::quoted;
-use crate::system::os::clock;
 use crate::ui::web;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -27,25 +26,24 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 impl Api {
-    async fn mint(&self, kind: TokenKind) -> Result<Token> {
-        let token = Token(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()));
-        self.store.write(move |db| db.save_token(&token, kind, clock::now()).map(|()| token)).await
-    }
-
     /// A browser sends a host's cookies to all its ports, so each home's has a name of its own.
     fn cookie_name(&self) -> String {
         format!("loopd_{}", self.places.tag())
     }
 
     fn cookie(&self, headers: &HeaderMap, value: &str, seconds: u64) -> String {
-        let secure = if text(headers, "x-forwarded-proto") == Some("https") { "; Secure" } else { "" };
-        format!("{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", self.cookie_name())
+        let cookie = Cookie::build((self.cookie_name(), value))
+            .path("/")
+            .max_age(cookie::time::Duration::seconds(seconds.cast_signed()))
+            .http_only(true)
+            .same_site(SameSite::Lax);
+        cookie.secure(text(headers, "x-forwarded-proto") == Some("https")).to_string()
     }
 
     fn session(&self, headers: &HeaderMap) -> Option<Token> {
         let (name, all) = (self.cookie_name(), headers.get_all(header::COOKIE));
-        let mut pairs = all.iter().filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(';'));
-        pairs.find_map(|pair| Some(Token(pair.trim().strip_prefix(&name)?.strip_prefix('=')?.to_owned())))
+        let mut cookies = all.iter().filter_map(|it| it.to_str().ok()).flat_map(Cookie::split_parse).flatten();
+        cookies.find(|cookie| cookie.name() == name).map(|cookie| Token(cookie.value().to_owned()))
     }
 
     async fn is_admitted(&self, headers: &HeaderMap) -> Result<bool> {
@@ -55,13 +53,12 @@ impl Api {
         else {
             return Ok(false);
         };
-        let kind = self.store.read(move |db| db.token_kind(&token, clock::now())).await?;
-        Ok(kind.is_some_and(|kind| kind != TokenKind::Ticket))
+        self.admits(token).await
     }
 
     fn refuse_strangers(&self, headers: &HeaderMap) -> Result<()> {
         let is_open = self.port.get().is_some_and(|address| !address.ip().is_loopback());
-        is_ours(headers, is_open, &self.engine.health.borrow().config.hosts)
+        is_ours(headers, is_open, &self.config().hosts)
     }
 }
 
@@ -76,7 +73,7 @@ fn is_ours(headers: &HeaderMap, is_open: bool, hosts: &[String]) -> Result<()> {
     };
     let host = text(headers, "host").unwrap_or_default();
     let Some(own) = Url::parse(&format!("http://{host}")).ok().filter(is_known) else {
-        let fault = Fault::new(FaultKind::Refused, format!("loopd is not known as {}", quoted(host)));
+        let fault = Fault::refused(format!("loopd is not known as {}", quoted(host)));
         return Err(fault.fix("if that name is yours, add it to hosts = […] in config.toml, and run `loopctl reload`"));
     };
     // A proxy may keep the name and drop the port, or put the daemon's own address in its place.
@@ -91,7 +88,7 @@ fn is_ours(headers: &HeaderMap, is_open: bool, hosts: &[String]) -> Result<()> {
     // A link from elsewhere may be followed. Nothing else from there is answered.
     let is_elsewhere = matches!(text(headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
     if is_foreign || (is_elsewhere && text(headers, "sec-fetch-mode") != Some("navigate")) {
-        return Err(Fault::new(FaultKind::Refused, "this request comes from another site's page"));
+        return Err(Fault::refused("this request comes from another site's page"));
     }
     Ok(())
 }
@@ -100,7 +97,7 @@ fn closed(headers: &HeaderMap) -> Response {
     if text(headers, "accept").is_some_and(|accept| accept.contains("text/html")) {
         return web::sign_in();
     }
-    let fault = Fault::new(FaultKind::Refused, "this needs a valid token");
+    let fault = Fault::refused("this needs a valid token");
     Refusal(
         StatusCode::UNAUTHORIZED,
         fault.fix("send one from `loopctl token` as a bearer, or sign in with `loopctl ui`"),
@@ -113,7 +110,12 @@ pub async fn admit(State(api): State<Api>, request: Request, next: Next) -> Resu
         return Ok(closed(request.headers()));
     }
     api.refuse_strangers(request.headers())?;
-    Ok(next.run(request).await)
+    let is_dashboard = request.headers().contains_key("x-loopd-dashboard");
+    let response = next.run(request).await;
+    Ok(match response.extensions().get::<Fault>().filter(|_| is_dashboard) {
+        Some(fault) => web::reworded(fault).into_response(),
+        None => response,
+    })
 }
 
 pub async fn harden(mut response: Response) -> Response {
@@ -135,23 +137,17 @@ pub async fn sign_in(State(api): State<Api>, headers: HeaderMap, RawQuery(query)
     let offered =
         url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).find(|(key, _)| key == "token");
     let token = Token(offered.map(|(_, token)| token.trim().to_owned()).unwrap_or_default());
-    let looked_up = token.clone();
-    let is_good = match api.store.read(move |db| db.token_kind(&looked_up, clock::now())).await? {
-        Some(TokenKind::Ticket) => api.store.write(move |db| db.revoke_tokens(Some(&token))).await? == 1,
-        kind => kind == Some(TokenKind::Link),
-    };
-    if !is_good {
+    let Some(session) = api.sign_in(token).await? else {
         let is_in = api.is_admitted(&headers).await?;
         return Ok(if is_in { Redirect::to("/").into_response() } else { closed(&headers) });
-    }
-    let cookie =
-        api.cookie(&headers, &api.mint(TokenKind::Session).await?.0, TokenKind::SESSION.as_duration().as_secs());
+    };
+    let cookie = api.cookie(&headers, &session.0, TokenKind::SESSION.as_duration().as_secs());
     Ok(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response())
 }
 
 pub async fn sign_out(State(api): State<Api>, headers: HeaderMap) -> Result<Response> {
     if let Some(token) = api.session(&headers) {
-        api.store.write(move |db| db.revoke_tokens(Some(&token))).await?;
+        api.revoke(Some(token)).await?;
     }
     Ok(([(header::SET_COOKIE, api.cookie(&headers, "", 0))], Redirect::to("/")).into_response())
 }
@@ -181,7 +177,7 @@ pub async fn new_token(State(api): State<Api>) -> Reply<NewToken> {
 }
 
 pub async fn revoke(State(api): State<Api>) -> Reply<Revoked> {
-    api.store.write(|db| db.revoke_tokens(None)).await.map(|revoked| Json(Revoked { revoked }))
+    api.revoke(None).await.map(|revoked| Json(Revoked { revoked }))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use tokio::net::UnixListener;
 use tokio::net::unix::UCred;
 
 use super::Api;
-use crate::model::fault::{Fault, FaultKind, Result};
+use crate::model::fault::{Fault, Result};
 use crate::system::os::processes::is_inside_run;
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ impl Connected<IncomingStream<'_, UnixListener>> for Peer {
 }
 
 pub fn inside_run() -> Fault {
-    Fault::new(FaultKind::Refused, "a process inside a run may not change or start routines")
+    Fault::refused("a process inside a run may not change or start routines")
         .fix("run this from your own shell; reading commands work here")
 }
 
@@ -34,7 +34,7 @@ pub(super) async fn admit(
 ) -> Result<Response> {
     let owner = rustix::process::geteuid().as_raw();
     let Some(peer) = peer.0.filter(|peer| [owner, 0].contains(&peer.uid())) else {
-        return Err(Fault::new(FaultKind::Refused, "this loopd belongs to another user"));
+        return Err(Fault::refused("this loopd belongs to another user"));
     };
     if !request.method().is_safe() && peer.pid().is_some_and(|pid| is_inside_run(pid, &api.places.tag())) {
         return Err(inside_run());

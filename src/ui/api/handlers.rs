@@ -1,41 +1,31 @@
-//! Each route's handler hands its request to `report` or to the engine, and decides nothing.
-
-use std::sync::Arc;
+//! Each route's handler hands its request to the service, and decides nothing.
 
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{AddReply, AddRequest, Api, LineRequest, ReadRequest, TestRequest};
-use crate::daemon::channels::{self, Trial};
-use crate::daemon::engine::command::{Command, Offer, Receipt, Retry, Runs};
-use crate::daemon::report::{self, Explanation, Piece, RunDetail, Setup, Status, explain};
-use crate::daemon::run::branch::{self, Diff, Merge};
-use crate::daemon::validate::{Source, validate};
+use super::lists::{self, is_brief};
+use super::{Api, ReadRequest, TestRequest};
+use crate::daemon::channels::Trial;
+use crate::daemon::command::{Command, Receipt, Retry, Runs};
+use crate::daemon::report::{Explanation, Grouping, Piece, Setup, UsageRow};
+use crate::daemon::service::AddReply;
+use crate::daemon::service::branches::{self, Diff, Merge};
 use crate::model::event::{Event, EventId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
 use crate::model::notice::Item;
 use crate::model::period::Instant;
-use crate::model::routine::Snapshot;
-use crate::model::run::Run;
-use crate::rules::routine::{self, line::Line};
-use crate::system::os::clock;
-use crate::system::os::places::Places;
-use crate::system::store::{Grouping, UsageRow};
+use crate::model::remedy::Remedy;
 
 pub type Reply<T> = Result<Json<T>>;
-
-impl Api {
-    pub(super) async fn command(&self, command: Command) -> Reply<Receipt> {
-        self.engine.command(command).await.map(Json)
-    }
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -74,7 +64,7 @@ pub fn body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub async fn reopen(State(api): State<Api>, Path(id): Path<String>, request: Bytes) -> Reply<Receipt> {
-    api.command(Command::Continue(api.run_id(&id).await?, body(&request)?)).await
+    api.command(Command::Continue(api.run_id(&id).await?, body(&request)?)).await.map(Json)
 }
 
 pub async fn inbox(State(api): State<Api>, params: Params) -> Reply<Vec<Item>> {
@@ -83,20 +73,23 @@ pub async fn inbox(State(api): State<Api>, params: Params) -> Reply<Vec<Item>> {
 }
 
 pub async fn mark_read(State(api): State<Api>, request: Bytes) -> Reply<Receipt> {
-    api.command(Command::MarkRead(body::<ReadRequest>(&request)?.ids)).await
+    api.command(Command::MarkRead(body::<ReadRequest>(&request)?.ids)).await.map(Json)
 }
 
 pub async fn test_channels(State(api): State<Api>, request: Bytes) -> Reply<Vec<Trial>> {
-    let config = Arc::clone(&api.engine.health.borrow().config);
-    channels::test(body::<TestRequest>(&request)?.channels, &config, &api.places).await.map(Json)
+    api.test_channels(body::<TestRequest>(&request)?.channels).await.map(Json)
 }
 
 pub async fn start(State(api): State<Api>, Path(name): Path<String>, params: Params) -> Reply<Receipt> {
-    api.command(Command::Start { name: name.parse()?, all_tasks: filter(params)?.all_tasks.unwrap_or(false) }).await
+    api.command(Command::Start { name: name.parse()?, all_tasks: filter(params)?.all_tasks.unwrap_or(false) })
+        .await
+        .map(Json)
 }
 
-pub async fn status(State(api): State<Api>, params: Params) -> Reply<Status> {
-    api.report(|reports| reports.status(filter(params)?.routine.as_ref())).await.map(Json)
+pub async fn status(State(api): State<Api>, params: Params, headers: HeaderMap) -> Result<Response> {
+    let mut status = api.report(|reports| reports.status(filter(params)?.routine.as_ref())).await?;
+    let routines = std::mem::take(&mut status.routines);
+    lists::send(&api, &status, routines, |it| it, is_brief(&headers))
 }
 
 pub async fn setup(State(api): State<Api>) -> Reply<Setup> {
@@ -108,9 +101,10 @@ pub async fn usage(State(api): State<Api>, params: Params) -> Reply<Vec<UsageRow
     api.report(move |reports| reports.usage(by.unwrap_or_default(), routine.as_ref(), since)).await.map(Json)
 }
 
-pub async fn runs(State(api): State<Api>, params: Params) -> Reply<Vec<Run>> {
+pub async fn runs(State(api): State<Api>, params: Params, headers: HeaderMap) -> Result<Response> {
     let Filter { routine, n, .. } = filter(params)?;
-    api.report(move |reports| reports.runs(routine.as_ref(), n.unwrap_or(20))).await.map(Json)
+    let runs = api.report(move |reports| reports.runs(routine.as_ref(), n.unwrap_or(20))).await?;
+    lists::send(&api, &[(); 0], runs, |it| it, is_brief(&headers))
 }
 
 pub async fn events(State(api): State<Api>, params: Params) -> Reply<Vec<Event>> {
@@ -119,13 +113,13 @@ pub async fn events(State(api): State<Api>, params: Params) -> Reply<Vec<Event>>
 }
 
 pub async fn retry(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
-    let id =
-        id.parse().map_err(|_| Fault::bad_input("that is not an event's id").fix("take one from `loopctl events`"))?;
-    api.command(Command::Retry(Retry::One(EventId(id)))).await
+    let id = id.parse().map_err(|_| Fault::bad_input("that is not an event's id").remedy(Remedy::SeeEvents))?;
+    api.command(Command::Retry(Retry::One(EventId(id)))).await.map(Json)
 }
 
-pub async fn run(State(api): State<Api>, Path(id): Path<String>) -> Reply<RunDetail> {
-    api.report(move |reports| reports.run(reports.run_id(id.parse()?)?)).await.map(Json)
+pub async fn run(State(api): State<Api>, Path(id): Path<String>, headers: HeaderMap) -> Result<Response> {
+    let detail = api.report(move |reports| reports.run(reports.run_id(id.parse()?)?)).await?;
+    lists::send_run(&api, detail, is_brief(&headers))
 }
 
 pub async fn transcript(State(api): State<Api>, Path(id): Path<String>, params: Params) -> Reply<Piece> {
@@ -134,18 +128,19 @@ pub async fn transcript(State(api): State<Api>, Path(id): Path<String>, params: 
 }
 
 pub async fn diff(State(api): State<Api>, Path(id): Path<String>) -> Reply<Diff> {
-    branch::diff(&api.places, api.run_id(&id).await?, &[]).await.map(|(tree, bytes)| Json(Diff::new(tree, &bytes)))
+    branches::diff(&api.places, api.run_id(&id).await?, &[]).await.map(|(tree, bytes)| Json(Diff::new(tree, &bytes)))
 }
 
 pub async fn merge(State(api): State<Api>, Path(id): Path<String>) -> Reply<Merge> {
     let id = api.run_id(&id).await?;
     // In a task of its own, so that a client which leaves does not cut it off halfway.
-    let merging = tokio::spawn(async move { branch::merge(&api.store, &api.places, id, None).await });
+    let merging = tokio::spawn(async move { branches::merge(&api, id, None).await });
     merging.await.map_err(|error| Fault::failed(format!("the merge was cut off: {error}")))?.map(Json)
 }
 
-pub async fn latest(State(api): State<Api>, Path(name): Path<String>) -> Reply<Option<RunDetail>> {
-    api.report(move |reports| reports.latest(&name.parse()?)).await.map(Json)
+pub async fn latest(State(api): State<Api>, Path(name): Path<String>, headers: HeaderMap) -> Result<Response> {
+    let latest = api.report(move |reports| reports.latest(&name.parse()?)).await?;
+    latest.map_or(Ok(Json(()).into_response()), |detail| lists::send_run(&api, detail, is_brief(&headers)))
 }
 
 pub async fn next(State(api): State<Api>, Path(name): Path<String>, params: Params) -> Reply<Vec<Timestamp>> {
@@ -154,66 +149,21 @@ pub async fn next(State(api): State<Api>, Path(name): Path<String>, params: Para
 }
 
 pub async fn stop_run(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
-    api.command(Command::Stop(Runs::One(api.run_id(&id).await?))).await
+    api.command(Command::Stop(Runs::One(api.run_id(&id).await?))).await.map(Json)
 }
 
 pub async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Reply<Receipt> {
-    api.command(Command::Remove(name.parse()?)).await
+    api.command(Command::Remove(name.parse()?)).await.map(Json)
 }
 
 pub async fn add(State(api): State<Api>, request: Bytes) -> Reply<AddReply> {
-    accept(&api, body(&request)?).await
-}
-
-impl LineRequest {
-    /// The daemon's own folder means nothing to its caller, so the line's has to be named.
-    pub fn read(&self, places: &Places) -> Result<(Line, Snapshot)> {
-        let line = routine::line::parse(std::slice::from_ref(&self.line))?;
-        let dir = line.flags.get("--dir").or(self.dir.as_deref()).unwrap_or_default().trim();
-        if !dir.starts_with(['/', '~']) {
-            return Err(
-                Fault::bad_input("the line has no folder to work in").fix("name one from / or ~, such as ~/code/app")
-            );
-        }
-        report::line::snapshot(&line, dir, places).map(|snapshot| (line, snapshot))
-    }
+    api.add(body(&request)?).await.map(Json)
 }
 
 pub async fn preview_line(State(api): State<Api>, request: Bytes) -> Reply<Explanation> {
-    let preview = api.report(move |reports| {
-        let (_, snapshot) = body::<LineRequest>(&request)?.read(&reports.places)?;
-        report::line::preview(&snapshot, &reports.config, &reports.places)
-    });
-    preview.await.map(Json)
+    api.preview_line(body(&request)?).await.map(|(explanation, _)| Json(explanation))
 }
 
 pub async fn add_line(State(api): State<Api>, request: Bytes) -> Reply<AddReply> {
-    let (line, snapshot) = api.report(move |reports| body::<LineRequest>(&request)?.read(&reports.places)).await?;
-    if let Some(flag) = ["--dry-run", "--toml", "--help", "--home"].into_iter().find(|flag| line.flags.has(flag)) {
-        return Err(
-            Fault::bad_input(format!("{flag} is only for `loopctl loop`, so nothing was added")).fix("remove it")
-        );
-    }
-    accept(&api, AddRequest { routines: vec![snapshot], replace: line.flags.has("--replace") }).await
-}
-
-/// The routines are tested here, against the daemon's own config and its own view of the disk.
-async fn accept(api: &Api, AddRequest { routines, replace }: AddRequest) -> Reply<AddReply> {
-    let vetted = api.report(|reports| {
-        let (config, now) = (&reports.config, clock::now());
-        let vet = |snapshot| {
-            let parsed = validate(&snapshot, Source::Hand, config, now)?;
-            Ok((explain(&parsed, config, &reports.places, now), Offer { snapshot, routine: parsed.routine }))
-        };
-        routines.into_iter().map(vet).collect::<Result<(Vec<_>, Vec<_>)>>()
-    });
-    let (mut understood, offers) = vetted.await?;
-    let routines: Vec<_> = offers.iter().map(|offer| offer.routine.clone()).collect();
-    let receipt = api.engine.command(Command::Add { offers, replace }).await?;
-    // Afterwards, as one of them may be the routine that another follows.
-    let obstacles = api.report(move |reports| {
-        Ok(routines.iter().map(|it| reports.obstacles(it).unwrap_or_default()).collect::<Vec<_>>())
-    });
-    understood.iter_mut().zip(obstacles.await?).for_each(|(understood, more)| understood.warnings.extend(more));
-    Ok(Json(AddReply { receipt, understood }))
+    api.add_line(body(&request)?).await.map(Json)
 }

@@ -13,13 +13,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::Api;
-use crate::daemon::report::{RoutineStatus, Status};
+use crate::daemon::report::{Grouping, RoutineStatus, Status, UsageRow};
 use crate::model::fault::{Fault, Result};
 use crate::model::limit::{self, Amount};
 use crate::model::run::RunState;
 use crate::model::schedule_state::RoutineState;
 use crate::model::tokens::Usage;
-use crate::system::store::{Grouping, UsageRow};
 
 pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -126,15 +125,15 @@ impl Sheet {
 }
 
 pub async fn metrics(State(api): State<Api>) -> Result<impl IntoResponse> {
-    let ended = api.engine.ended.lock().map(|ended| ended.clone()).unwrap_or_default();
+    let ended = api.ended();
     let text = api.report(move |reports| {
         let mut sheet = Sheet(Registry::with_prefix("loopd"));
         sheet.fleet(&reports.status(None)?);
         let ended = ended
             .iter()
-            .map(|((name, outcome), count)| (vec![label("routine", name), label("outcome", outcome)], *count as f64));
+            .map(|(name, outcome, count)| (vec![label("routine", name), label("outcome", outcome)], *count as f64));
         sheet.counter("runs", "Runs that have ended since the daemon started", ended);
-        let open = |state| Ok((vec![label("state", state)], reports.read(|db| db.open_runs_in(state))?.len() as f64));
+        let open = |state| Ok((vec![label("state", state)], reports.open_runs_in(state)? as f64));
         let open = [RunState::Queued, RunState::Running, RunState::Waiting].into_iter().map(open);
         sheet.gauge("open_runs", "Runs that have not ended", open.collect::<Result<Vec<_>>>()?);
         sheet.ledger(&reports.usage(Grouping::Routine, None, None)?, &reports.usage(Grouping::Model, None, None)?);

@@ -5,6 +5,7 @@ mod gate;
 mod guard;
 mod handlers;
 mod hooks;
+mod lists;
 mod metrics;
 mod openapi;
 pub mod port;
@@ -14,58 +15,39 @@ mod stream;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
 
-pub use self::bodies::{
-    AddReply, AddRequest, ErrorReply, LineRequest, Links, NewToken, ReadRequest, Revoked, TestRequest, TextRequest,
-};
+pub use self::bodies::{ErrorReply, Links, NewToken, ReadRequest, Revoked, TestRequest, TextRequest};
 pub use self::guard::inside_run;
 pub use self::openapi::openapi;
-use crate::daemon::engine::command::Handle;
-use crate::daemon::report::Reports;
-use crate::model::fault::{Fault, FaultKind, Result};
-use crate::model::id::{RunId, Target};
-use crate::system::os::places::Places;
-use crate::system::os::runtime::blocking;
-use crate::system::store::Store;
+use crate::daemon::service::Service;
+use crate::model::fault::{Fault, FaultKind};
 
 const MAX_BODY: usize = 64 << 20;
 
 #[derive(Clone)]
 pub struct Api {
-    engine: Handle,
-    pub places: Arc<Places>,
-    store: Store,
+    service: Service,
     /// That of `--listen`, or the one that `loopctl ui` has opened.
     port: Arc<OnceCell<SocketAddr>>,
 }
 
+impl std::ops::Deref for Api {
+    type Target = Service;
+
+    fn deref(&self) -> &Service {
+        &self.service
+    }
+}
+
 impl Api {
-    pub fn new(engine: Handle, places: Arc<Places>, store: Store, port: Option<SocketAddr>) -> Self {
-        Self { engine, places, store, port: Arc::new(OnceCell::new_with(port)) }
-    }
-
-    pub async fn report<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Reports) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let health = self.engine.health.borrow().clone();
-        let reports =
-            Reports { places: Arc::clone(&self.places), config: Arc::clone(&health.config), health: Some(health) };
-        blocking(move || query(&reports)).await
-    }
-
-    /// A run's id, or the name of a routine for its latest run.
-    pub async fn run_id(&self, text: &str) -> Result<RunId> {
-        match text.parse()? {
-            Target::Run(id) => Ok(id),
-            name => self.report(|reports| reports.run_id(name)).await,
-        }
+    pub fn new(service: Service, port: Option<SocketAddr>) -> Self {
+        Self { service, port: Arc::new(OnceCell::new_with(port)) }
     }
 
     pub async fn serve(self, listener: UnixListener) {
@@ -84,19 +66,10 @@ fn no_route() -> Fault {
     )
 }
 
-pub fn status_of(fault: &Fault) -> StatusCode {
-    match fault.kind {
-        FaultKind::BadInput => StatusCode::BAD_REQUEST,
-        FaultKind::Refused => StatusCode::FORBIDDEN,
-        FaultKind::NotFound => StatusCode::NOT_FOUND,
-        FaultKind::Conflict => StatusCode::CONFLICT,
-        FaultKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
-        FaultKind::DaemonDown => StatusCode::SERVICE_UNAVAILABLE,
-    }
-}
-
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
-        (status_of(&self), Json(ErrorReply { error: self })).into_response()
+        let status = StatusCode::from_u16(self.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        // The port words it anew for the dashboard.
+        (status, Extension(self.clone()), Json(ErrorReply { error: self })).into_response()
     }
 }

@@ -45,15 +45,15 @@ fn app(api: Api) -> Router {
     let hooks = Router::new()
         .route("/hooks/{name}", post(hooks::receive))
         .route("/hooks/{name}/", post(hooks::receive))
-        .with_state(Hooks::new(api.engine.clone(), api.store.clone()));
-    let probe = async |State(api): State<Api>| match api.engine.health.borrow().trouble {
+        .with_state(Hooks::new(api.service.clone()));
+    let probe = async |State(api): State<Api>| match api.health().and_then(|health| health.trouble) {
         None => (StatusCode::OK, "ok\n"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "runs cannot be recorded\n"),
     };
     let lost =
         async |uri: Uri| if uri.path().starts_with("/v1/") { no_route().into_response() } else { web::not_found() };
     routes::router(routes::shared())
-        .merge(web::router())
+        .merge(web::router().with_state(api.service.clone()))
         .route("/logout", post(gate::sign_out))
         .fallback(lost)
         .layer(DefaultBodyLimit::max(MAX_BODY))

@@ -10,14 +10,12 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::handlers::{self as does, body};
 use super::hooks::Refusal;
-use super::{
-    AddReply, AddRequest, Api, LineRequest, Links, NewToken, ReadRequest, Revoked, TestRequest, TextRequest, gate,
-    metrics, openapi, stream,
-};
+use super::{Api, Links, NewToken, ReadRequest, Revoked, TestRequest, TextRequest, gate, metrics, openapi, stream};
 use crate::daemon::channels::Trial;
-use crate::daemon::engine::command::{Command, Receipt, Retry, Runs};
-use crate::daemon::report::{Change, Explanation, Piece, RunDetail, Setup, Status};
-use crate::daemon::run::branch::{Diff, Merge};
+use crate::daemon::command::{Command, Receipt, Retry, Runs};
+use crate::daemon::report::{Change, Explanation, Piece, RunDetail, Setup, Status, UsageRow};
+use crate::daemon::service::branches::{Diff, Merge};
+use crate::daemon::service::{AddReply, AddRequest, LineRequest};
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::id::RoutineName;
@@ -25,7 +23,6 @@ use crate::model::notice::Item;
 use crate::model::period::Instant;
 use crate::model::run::Run;
 use crate::model::story::{Extension, Word};
-use crate::system::store::UsageRow;
 
 type Shape = fn(&mut SchemaGenerator) -> Schema;
 
@@ -78,18 +75,18 @@ fn delete<T: 'static>(path: &'static str, summary: &'static str, handler: impl H
 }
 
 fn plain(path: &'static str, summary: &'static str, command: Command) -> Route {
-    post(path, summary, async move |State(api): State<Api>| api.command(command).await)
+    post(path, summary, async move |State(api): State<Api>| api.command(command).await.map(Json))
 }
 
 fn named(path: &'static str, summary: &'static str, command: fn(RoutineName) -> Command) -> Route {
     post(path, summary, async move |State(api): State<Api>, Path(name): Path<String>| {
-        api.command(command(name.parse()?)).await
+        api.command(command(name.parse()?)).await.map(Json)
     })
 }
 
 fn say(path: &'static str, summary: &'static str, word: fn(Option<String>) -> Word) -> Route {
     post(path, summary, async move |State(api): State<Api>, Path(id): Path<String>, request: Bytes| {
-        api.command(Command::Say(api.run_id(&id).await?, word(body::<TextRequest>(&request)?.text))).await
+        api.command(Command::Say(api.run_id(&id).await?, word(body::<TextRequest>(&request)?.text))).await.map(Json)
     })
 }
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use reqwest::Method;
 
 use super::{Cli, all_or_faults, check, control};
-use crate::daemon::engine::command::Change;
+use crate::daemon::command::Change;
+use crate::daemon::service::{AddReply, AddRequest};
 use crate::daemon::validate::{Source, validate};
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::RoutineName;
@@ -13,7 +14,6 @@ use crate::model::routine::Snapshot;
 use crate::rules::routine;
 use crate::system::load;
 use crate::system::os::clock;
-use crate::ui::api::{AddReply, AddRequest};
 
 impl Cli {
     pub(super) async fn add(&self, files: &[PathBuf], name: Option<RoutineName>, replace: bool) -> Result<()> {

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use crate::daemon::report::Grouping;
 use crate::model::fault::Diagnostic;
 use crate::model::id::{RoutineName, Target};
 use crate::model::limit::{Amount, Unit};
 use crate::model::period::Moment;
-use crate::system::store::Grouping;
 
 /// Adds routines to loopd, and shows what they do and spend.
 #[derive(Parser)]

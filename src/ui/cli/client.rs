@@ -5,16 +5,15 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::style::warn;
-use crate::daemon::report::{Reports, RunDetail};
-use crate::model::config::Config;
+use crate::daemon::report::{HasReplies, Reports, RunDetail};
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RunId, Target};
+use crate::model::run::Run;
 use crate::system::load;
 use crate::system::os::http::root_cause;
 use crate::system::os::places::Places;
@@ -29,10 +28,12 @@ pub struct Client {
     _address: Address,
     was_down: Cell<bool>,
     has_warned: Cell<bool>,
+    /// Lists are wanted with all of each reply, as for `--json`.
+    wants_whole: bool,
 }
 
 impl Client {
-    pub fn new(places: Arc<Places>) -> Result<Self> {
+    pub fn new(places: Arc<Places>, wants_whole: bool) -> Result<Self> {
         let address = Address::of(&places.socket);
         // No certificates are loaded: a socket needs none, and a machine may have none.
         let http = reqwest::Client::builder()
@@ -42,7 +43,14 @@ impl Client {
             .pool_max_idle_per_host(0);
         let http =
             http.timeout(TIMEOUT).build().map_err(|error| Fault::failed(format!("cannot set up HTTP: {error}")))?;
-        Ok(Self { places, http, _address: address, was_down: Cell::new(false), has_warned: Cell::new(false) })
+        Ok(Self {
+            places,
+            http,
+            _address: address,
+            was_down: Cell::new(false),
+            has_warned: Cell::new(false),
+            wants_whole,
+        })
     }
 
     /// Whether the last read found no daemon.
@@ -56,25 +64,54 @@ impl Client {
         query: &[(&str, Option<String>)],
         local: impl FnOnce(&Reports) -> Result<T>,
     ) -> Result<T> {
+        self.read_with(self.wants_whole, path, query, local).await
+    }
+
+    /// For a report that was worked out here.
+    pub fn make_whole(&self, reports: &Reports, items: &mut [impl HasReplies]) -> Result<()> {
+        if self.wants_whole { reports.make_whole(items) } else { Ok(()) }
+    }
+
+    pub async fn read_with<T: DeserializeOwned>(
+        &self,
+        wants_whole: bool,
+        path: &str,
+        query: &[(&str, Option<String>)],
+        local: impl FnOnce(&Reports) -> Result<T>,
+    ) -> Result<T> {
         let query: Vec<_> = query.iter().filter(|(_, value)| value.is_some()).collect();
-        let answer = self.send(self.request(Method::GET, path).query(&query), true).await;
+        let prefer = if wants_whole { "return=representation" } else { "return=minimal" };
+        let answer = self.send(self.request(Method::GET, path).query(&query).header("prefer", prefer), true).await;
         self.was_down.set(answer.as_ref().is_err_and(|fault| fault.kind == FaultKind::DaemonDown));
         if !self.was_down() {
             return answer;
         }
-        let config = load::config(&self.places);
         if !self.has_warned.replace(true) {
             let database = self.places.database();
             let source = if database.exists() { "so this is read from" } else { "and there is no database at" };
             warn(&format!("loopd is not running, {source} {}", database.display()));
-            config.as_ref().err().iter().for_each(|fault| warn(&fault.to_string()));
+            load::config(&self.places).err().iter().for_each(|fault| warn(&fault.to_string()));
         }
-        let config = Arc::new(config.unwrap_or_else(|_| Config::new(TimeZone::system())));
-        local(&Reports { places: Arc::clone(&self.places), config, health: None })
+        local(&Reports::alone(Arc::clone(&self.places)))
     }
 
     pub async fn run(&self, id: RunId) -> Result<RunDetail> {
-        self.read(&format!("runs/{id}"), &[], |reports| reports.run(id)).await
+        let local = |reports: &Reports| {
+            let detail = reports.run(id)?;
+            let mut passes: Vec<_> = detail.pass_details.into_iter().map(|pass| (detail.run.id, pass)).collect();
+            self.make_whole(reports, &mut passes)?;
+            Ok(RunDetail { pass_details: passes.into_iter().map(|(_, pass)| pass).collect(), ..detail })
+        };
+        self.read(&format!("runs/{id}"), &[], local).await
+    }
+
+    /// For whoever has no use for its passes' replies.
+    pub async fn brief_run(&self, id: RunId) -> Result<RunDetail> {
+        self.read_with(false, &format!("runs/{id}"), &[], |reports| reports.run(id)).await
+    }
+
+    pub async fn bare_run(&self, id: RunId) -> Result<Run> {
+        self.brief_run(id).await.map(|detail| detail.run)
     }
 
     /// A routine's name stands for its latest run.
@@ -83,7 +120,9 @@ impl Client {
             Target::Run(id) => Ok(id),
             Target::Routine(ref name) => {
                 let local = |reports: &Reports| reports.run(reports.run_id(target.clone())?);
-                self.read::<RunDetail>(&format!("runs/{name}"), &[], local).await.map(|detail| detail.run.id)
+                self.read_with::<RunDetail>(false, &format!("runs/{name}"), &[], local)
+                    .await
+                    .map(|detail| detail.run.id)
             }
         }
     }

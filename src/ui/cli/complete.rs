@@ -9,9 +9,9 @@ use clap_complete::Shell;
 use super::args::LOOP_HELP;
 use super::help::{command, emit};
 use super::init::TEMPLATES;
+use crate::daemon::report::Reports;
 use crate::model::fault::Result;
 use crate::system::os::places::Places;
-use crate::system::store::{self, Db};
 
 const LATEST_RUNS: u32 = 30;
 
@@ -106,11 +106,12 @@ pub fn offer(words: &[String], home: Option<PathBuf>) -> Result<()> {
         Some("name") => false,
         _ => return Ok(()),
     };
-    let known = |db: Db<'_>| {
-        let runs = if takes_runs { db.runs(None, LATEST_RUNS)? } else { Vec::new() };
-        let names = db.records()?.into_iter().map(|record| format!("{}\n", record.name));
-        Ok(names.chain(runs.iter().map(|run| format!("{}\n", run.id))).collect::<String>())
+    let known = |places| -> Result<String> {
+        let reports = Reports::alone(std::sync::Arc::new(places));
+        let runs = if takes_runs { reports.runs(None, LATEST_RUNS)? } else { Vec::new() };
+        let names = reports.names()?.into_iter().map(|name| format!("{name}\n"));
+        Ok(names.chain(runs.iter().map(|run| format!("{}\n", run.id))).collect())
     };
     let home = matches.get_one::<PathBuf>("home").cloned().or(home);
-    emit(Places::find(home).and_then(|places| store::read(&places.database(), known)).unwrap_or_default().as_bytes())
+    emit(Places::find(home).and_then(known).unwrap_or_default().as_bytes())
 }

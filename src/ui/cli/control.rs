@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Cli;
 use super::style::{self, BOLD, WARY, complain, paint, plain};
-use crate::daemon::engine::command::{Change, Changed, Receipt};
+use crate::daemon::command::{Change, Changed, Command, Receipt};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::run::{Cause, Run, RunState};
@@ -27,7 +27,7 @@ impl Cli {
         let receipt = self.order(&format!("routines/{name}/start?all_tasks={all_tasks}")).await?;
         let id = *receipt.runs.first().ok_or_else(|| Fault::failed("loopd named no run"))?;
         if !wait {
-            let run = self.client.run(id).await?.run;
+            let run = self.client.bare_run(id).await?;
             self.print(&run, |run| match run.state {
                 RunState::Waiting => format!("{}\n`loopctl resume {name}` tries now", super::runs::summary(run)),
                 _ => format!("started run {} of {name}; `loopctl logs -f {}` follows it", run.id, run.id),
@@ -59,7 +59,7 @@ impl Cli {
     pub(super) async fn wait_for(&self, id: RunId, is_done: impl Fn(&Run) -> bool) -> Result<Run> {
         let mut pause = Duration::from_millis(10);
         loop {
-            match self.client.run(id).await?.run {
+            match self.client.bare_run(id).await? {
                 run if is_done(&run) => return Ok(run),
                 // With no daemon, a running run is about to be interrupted, and any other goes nowhere.
                 run if self.client.was_down() && run.state != RunState::Running && run.trigger != Cause::Foreground => {
@@ -81,9 +81,15 @@ impl Cli {
     }
 
     /// `verb` is "pause" or "resume".
-    pub(super) async fn switch(&self, verb: &str, name: Option<RoutineName>) -> Result<()> {
-        let receipt = self.order(&name.map_or(verb.to_owned(), |name| format!("routines/{name}/{verb}"))).await?;
-        self.tell(&receipt, &format!("there was nothing to {verb}")).await
+    pub(super) async fn switch(&self, verb: &str, name: Option<RoutineName>, for_all: Command) -> Result<()> {
+        let (receipt, if_empty) = match (name, &for_all) {
+            (Some(name), _) => (self.order(&format!("routines/{name}/{verb}")).await?, ""),
+            (None, Command::Brake) => {
+                (self.command_anyhow(verb, &(), for_all).await?, "the brake is on; there was nothing to pause")
+            }
+            (None, _) => (self.command_anyhow(verb, &(), for_all).await?, "there was nothing to resume"),
+        };
+        self.tell(&receipt, if_empty).await
     }
 
     pub(super) async fn remove(&self, name: &RoutineName) -> Result<()> {

@@ -4,7 +4,7 @@ use reqwest::Method;
 
 use super::Cli;
 use super::style::{self, BAD, BUSY, DIM, GOOD, WARY, paint, plain};
-use crate::daemon::engine::command::Receipt;
+use crate::daemon::command::Receipt;
 use crate::model::event::{Event, EventState};
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, Target};

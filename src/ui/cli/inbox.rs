@@ -8,7 +8,7 @@ use reqwest::Method;
 use super::Cli;
 use super::style::{self, BAD, BOLD, DIM, GOOD, paint, plain, warn};
 use crate::daemon::channels::{self, Trial};
-use crate::daemon::engine::command::Receipt;
+use crate::daemon::command::Receipt;
 use crate::model::fault::{FaultKind, Result};
 use crate::model::notice::{Item, ItemId};
 use crate::rules::alert;

@@ -17,9 +17,12 @@ pub const POLL: Duration = Duration::from_millis(100);
 impl Cli {
     pub(super) async fn logs(&self, target: Target, follow: bool) -> Result<()> {
         let mut detail = match target {
-            Target::Run(id) => self.client.run(id).await?,
+            Target::Run(id) => self.client.brief_run(id).await?,
             Target::Routine(name) => loop {
-                match self.client.read(&format!("routines/{name}/latest"), &[], |reports| reports.latest(&name)).await?
+                match self
+                    .client
+                    .read_with(false, &format!("routines/{name}/latest"), &[], |reports| reports.latest(&name))
+                    .await?
                 {
                     Some(detail) => break detail,
                     None if follow && !self.client.was_down() => tokio::time::sleep(POLL).await,
@@ -48,7 +51,7 @@ impl Cli {
             }
             tokio::time::sleep(POLL).await;
             // A scheduled skip loses its id when it folds into the row before it.
-            let Ok(latest) = self.client.run(id).await else { break };
+            let Ok(latest) = self.client.brief_run(id).await else { break };
             detail = latest;
         }
         if !tail.has_read {

@@ -36,7 +36,9 @@ use clap::FromArgMatches;
 use self::args::{Args, InboxVerb, Verb};
 use self::client::Client;
 pub use self::style::complain;
-use crate::model::fault::Result;
+use crate::daemon::command::{Command, Receipt};
+use crate::daemon::service::Service;
+use crate::model::fault::{FaultKind, Result};
 use crate::model::story::{Extension, Word};
 use crate::rules::routine;
 use crate::system::os::places::Places;
@@ -76,8 +78,9 @@ pub fn main() -> Result<ExitCode> {
         _ => {}
     }
     let places = Arc::new(Places::find(home)?);
+    crate::system::os::helper::serve_home(places.tag());
     block_on(async {
-        let cli = Cli { client: Client::new(Arc::clone(&places))?, places, json };
+        let cli = Cli { client: Client::new(Arc::clone(&places), json)?, places, json };
         match verb {
             Verb::Schema { .. } | Verb::Completions { .. } | Verb::Complete { .. } | Verb::Man { .. } => {
                 Ok(ExitCode::SUCCESS)
@@ -112,8 +115,8 @@ pub fn main() -> Result<ExitCode> {
             Verb::Merge { run } => cli.merge(cli.client.run_id(run).await?).await.map(done),
             Verb::Gc => cli.gc().await,
             Verb::Init { template, file, given } => cli.init(template.as_deref(), file, given).map(done),
-            Verb::Pause(which) => cli.switch("pause", which.name).await.map(done),
-            Verb::Resume(which) => cli.switch("resume", which.name).await.map(done),
+            Verb::Pause(which) => cli.switch("pause", which.name, Command::Brake).await.map(done),
+            Verb::Resume(which) => cli.switch("resume", which.name, Command::ResumeAll).await.map(done),
             Verb::Rm { name } => cli.remove(&name).await.map(done),
             Verb::Reload => cli.reload().await,
             Verb::Runs { name, count } => cli.runs(name, count).await.map(done),
@@ -132,6 +135,25 @@ impl Cli {
     /// Prints `value` as JSON, or else what `text` makes of it.
     fn print<T: serde::Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) {
         style::say(&if self.json { serde_json::to_string_pretty(value).unwrap_or_default() } else { text(value) });
+    }
+
+    async fn alone(&self) -> Result<Service> {
+        self.refuse_inside_run()?;
+        Service::alone(Arc::clone(&self.places)).await
+    }
+
+    /// Sends a command to the daemon. With none, the service takes the few that need none.
+    async fn command_anyhow(&self, path: &str, body: &impl serde::Serialize, command: Command) -> Result<Receipt> {
+        match self.client.change(reqwest::Method::POST, path, body).await {
+            Err(down)
+                if down.kind == FaultKind::DaemonDown
+                    && (matches!(command, Command::Brake) || self.places.database().exists()) =>
+            {
+                let obeyed = self.alone().await?.command(command).await;
+                obeyed.map_err(|fault| if fault.kind == FaultKind::DaemonDown { down } else { fault })
+            }
+            receipt => receipt,
+        }
     }
 
     /// For the changes that do not go through the daemon, which would refuse them itself.

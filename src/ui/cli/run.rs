@@ -3,65 +3,32 @@
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::logs::{POLL, Tail};
 use super::style::{self, warn};
 use super::{Cli, runs};
-use crate::daemon::run::{
-    self,
-    foreground::{self, Start},
-};
-use crate::daemon::validate::{Source, validate};
-use crate::model::config::Config;
+use crate::daemon::service::Foreground;
 use crate::model::fault::{Fault, Result};
-use crate::model::id::RunId;
-use crate::model::routine::Routine;
-use crate::model::story::Extension;
 use crate::model::text::printable;
-use crate::rules::routine;
-use crate::system::load;
-use crate::system::os::clock;
-use crate::system::os::lock::Lock;
-use crate::system::os::runtime::Signals;
-use crate::system::store::{self, Store};
 
 impl Cli {
     pub(super) async fn run(&self, file: &Path) -> Result<ExitCode> {
         self.refuse_inside_run()?;
-        let (config, snapshot) = (load::config(&self.places)?, load::snapshot(file, None)?);
-        let parsed = validate(&snapshot, Source::Foreground, &config, clock::now())?;
-        parsed.warnings.iter().for_each(|warning| warn(warning));
-        self.run_here(config, parsed.routine, Start::New(snapshot)).await
+        self.run_here(Foreground::of_file(&self.places, file)?).await
     }
 
-    /// `loopctl continue`, for a run that was made here.
-    pub(super) async fn run_again(&self, id: RunId, extension: Extension) -> Result<ExitCode> {
-        self.refuse_inside_run()?;
-        let snapshot = store::read(&self.places.database(), |db| {
-            db.run(id).and_then(|run| db.snapshot(&run.routine, run.revision))
-        })?;
-        self.run_here(load::config(&self.places)?, routine::parse(&snapshot)?.routine, Start::Again(id, extension))
-            .await
-    }
-
-    async fn run_here(&self, config: Config, routine: Routine, start: Start) -> Result<ExitCode> {
-        let store = Store::open(&self.places.database())?;
-        foreground::end_the_dead(&store, &self.places).await?;
-        let turn = self.wait_turn(&routine).await?;
-        let signals = Signals::listen()?;
-        let (job, opened) = foreground::open(store.clone(), Arc::clone(&self.places), config, routine, start).await?;
-
-        // The run has a task of its own, so that a stalled terminal cannot stall the meter.
-        let id = job.id;
-        let work = tokio::spawn(foreground::complete(job, opened, turn, signals));
+    pub(super) async fn run_here(&self, foreground: Foreground) -> Result<ExitCode> {
+        foreground.warnings.iter().for_each(|warning| warn(warning));
+        let service = self.alone().await?;
+        let waits_for = |dir: &Path| warn(&format!("waiting for the agent that is at work in {}", dir.display()));
+        let (id, work) = foreground.start(&service, waits_for).await?;
         let mut progress = Progress::new(Tail::new(self.places.run(id)), self.json);
         while !work.is_finished() {
             progress.catch_up()?;
             if !progress.spinner.is_hidden()
-                && let Ok(run) = store.read(move |db| db.run(id)).await
+                && let Ok(run) = service.report(move |reports| reports.bare_run(id)).await
             {
                 progress.spinner.set_message(format!("pass {}, {}", run.passes, style::spent(&run.usage)));
                 progress.spinner.tick();
@@ -71,28 +38,10 @@ impl Cli {
         progress.catch_up()?;
         progress.spinner.finish_and_clear();
 
-        let closed = work.await.map_err(|error| Fault::failed(format!("the run was cut off: {error}")))??;
-        run::fold_transcript(&self.places, closed);
-        let run = store.read(move |db| db.run(closed.row)).await?;
-        store.close().await;
+        let run = work.await.map_err(|error| Fault::failed(format!("the run was cut off: {error}")))??;
+        service.put_away(id, &run).await;
         self.print(&run, runs::summary);
         Ok(if run.went_well() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    }
-
-    async fn wait_turn(&self, routine: &Routine) -> Result<Option<Lock>> {
-        let mut has_said = false;
-        loop {
-            if let Some(turn) = run::take_turn(routine, &self.places)? {
-                return Ok(turn);
-            }
-            if !std::mem::replace(&mut has_said, true) {
-                warn(&format!(
-                    "waiting for the agent that is at work in {}",
-                    routine.turn().unwrap_or_default().display()
-                ));
-            }
-            tokio::time::sleep(POLL).await;
-        }
     }
 }
 

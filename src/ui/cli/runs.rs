@@ -15,7 +15,13 @@ use crate::system::os::clock;
 impl Cli {
     pub(super) async fn runs(&self, name: Option<RoutineName>, count: u32) -> Result<()> {
         let query = [("routine", name.as_ref().map(RoutineName::to_string)), ("n", Some(count.to_string()))];
-        let runs = self.client.read("runs", &query, |reports| reports.runs(name.as_ref(), count)).await?;
+        let runs = self
+            .client
+            .read("runs", &query, |reports| {
+                let mut runs = reports.runs(name.as_ref(), count)?;
+                self.client.make_whole(reports, &mut runs).map(|()| runs)
+            })
+            .await?;
         self.print(&runs, |runs| if runs.is_empty() { "No runs yet.".to_owned() } else { list(runs, clock::now()) });
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::model::id::RoutineName;
 use crate::model::limit::{Gauge, Window};
 use crate::model::period::Period;
 use crate::model::routine::LINE_ORIGIN;
-use crate::model::run::{Run, RunState};
+use crate::model::run::{Run, RunState, WaitsFor};
 use crate::model::schedule_state::RoutineState;
 use crate::model::text::{counted, one_line};
 use crate::system::os::clock;
@@ -21,7 +21,12 @@ const BAR: u64 = 5;
 impl Cli {
     pub(super) async fn read_status(&self, name: Option<&RoutineName>) -> Result<Status> {
         let query = [("routine", name.map(RoutineName::to_string))];
-        self.client.read("status", &query, |reports| reports.status(name)).await
+        self.client
+            .read("status", &query, |reports| {
+                let mut status = reports.status(name)?;
+                self.client.make_whole(reports, &mut status.routines).map(|()| status)
+            })
+            .await
     }
 
     pub(super) async fn status(&self, name: Option<RoutineName>) -> Result<()> {
@@ -106,7 +111,11 @@ fn state(routine: &RoutineStatus, now: Timestamp) -> String {
     let progress = routine.open_run.as_ref().or(routine.last_run.as_ref()).and_then(|run| run.progress.as_ref());
     let waiting = Some(routine.on.iter().map(|it| it.waiting).sum::<u64>()).filter(|count| *count > 0);
     let parts = [
-        Some(activity(routine.open_run.as_deref(), routine.state, now)),
+        Some(if routine.damaged.is_some() {
+            paint(BAD, "damaged")
+        } else {
+            activity(routine.open_run.as_deref(), routine.state, now)
+        }),
         routine.open_run.as_ref().and_then(|run| run.items).map(|tally| tally.to_string()),
         progress.map(ToString::to_string),
         waiting.map(|it| counted(it, "event waits", "events wait")),
@@ -121,9 +130,16 @@ fn activity(run: Option<&Run>, state: RoutineState, now: Timestamp) -> String {
             let (time, place) = (Period::between(*since, now).rounded(), run.whereabouts().map(|it| format!(" {it}")));
             paint(BUSY, format!("running {}{}{pass}", time.max(Period::seconds(1)), plain(place.unwrap_or_default())))
         }
-        (Some(Run { state: RunState::Queued, .. }), _) => paint(BUSY, RunState::Queued),
-        (Some(Run { awaits: Some(_), .. }), _) => paint(WARY, "waiting for you"),
-        (Some(Run { state: RunState::Waiting, .. }), RoutineState::Active) => paint(WARY, RunState::Waiting),
+        (Some(run @ Run { waits_for: Some(what), .. }), _) => {
+            let waiting = words::waiting(run).unwrap_or_default();
+            match what {
+                _ if run.state == RunState::Queued => paint(BUSY, format!("queued, {waiting}")),
+                WaitsFor::Pause | WaitsFor::Brake if state == RoutineState::Paused => {
+                    paint(WARY, format!("paused, {waiting}"))
+                }
+                _ => paint(WARY, waiting),
+            }
+        }
         (_, RoutineState::Active) => paint(GOOD, state),
         (_, RoutineState::Paused) => paint(WARY, state),
         (_, RoutineState::Finished) => paint(DIM, state),

@@ -28,6 +28,7 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
     let head = format!("run {} of {}: {}", run.id, paint(BOLD, &run.routine), style::verdict(run));
     let facts = style::facts([
         ("reason", run.reason.as_ref().map(plain)),
+        ("waits for", run.waits_for.map(|what| what.words().to_owned())),
         ("trigger", Some(format!("{}, revision {}", run.trigger, run.revision))),
         (
             "item",
@@ -69,7 +70,11 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
     let is_told = |it: &&Pass| {
         detail.experiments.is_none() || !it.outcome.is_some_and(Outcome::is_success) || !after(it.number).is_empty()
     };
-    let passes = detail.pass_details.iter().filter(is_told).map(|it| pass(it, it.number == last, after(it.number)));
+    let passes = detail
+        .pass_details
+        .iter()
+        .filter(is_told)
+        .map(|it| pass(it, run.reply.as_ref().filter(|_| it.number == last), after(it.number)));
     let experiments = detail.experiments.iter().map(|it| super::experiments::text(it, &run.usage));
     [format!("{head}\n{facts}")]
         .into_iter()
@@ -94,7 +99,7 @@ fn children(children: &[Child]) -> Option<String> {
     (!children.is_empty()).then(|| style::table(&["RUN", "OUTCOME", "ITEM"], &[0], children.iter().map(row)))
 }
 
-fn pass(pass: &Pass, whole_reply: bool, happenings: Vec<Fact>) -> String {
+fn pass(pass: &Pass, whole_reply: Option<&String>, happenings: Vec<Fact>) -> String {
     let outcome =
         pass.outcome.map_or(paint(BUSY, "not ended"), |outcome| paint(style::outcome_style(outcome), outcome));
     let took =
@@ -106,7 +111,7 @@ fn pass(pass: &Pass, whole_reply: bool, happenings: Vec<Fact>) -> String {
             ("cost", style::dollars(&pass.usage)),
             ("status", pass.status.as_ref().map(plain)),
             ("changed", pass.diffstat.as_ref().map(changes)),
-            ("reply", pass.reply.as_ref().map(|reply| if whole_reply { plain(reply) } else { one_line(reply, 200) })),
+            ("reply", whole_reply.map(plain).or(pass.reply.as_ref().map(|reply| one_line(reply, 200)))),
             ("until", pass.check.as_ref().map(plain)),
         ]
         .into_iter()

@@ -4,12 +4,12 @@ use jiff::civil::Date;
 
 use super::Cli;
 use super::style::{self, BOLD, BUSY, DIM, paint, plain};
+use crate::daemon::report::{Grouping, UsageRow};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
 use crate::model::money::Usd;
 use crate::model::text::counted;
 use crate::model::tokens::{Spend, Tokens, Usage};
-use crate::system::store::{Grouping, UsageRow};
 
 const BAR: u64 = 16;
 

@@ -6,16 +6,16 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::advice::without_commands;
 use super::render::{html, page};
 use super::views::{self, Viewer, with};
-use crate::daemon::report::{self, Reports, RoutineStatus, words};
-use crate::model::fault::Result;
+use crate::daemon::report::{Explanation, Grouping, Reports, RoutineStatus, words};
+use crate::daemon::service::{LineRequest, Service};
 use crate::model::limit::Window;
+use crate::model::routine::Snapshot;
 use crate::model::run::RunState;
 use crate::model::schedule_state::RoutineState;
 use crate::model::tokens::Spend;
-use crate::system::store::Grouping;
-use crate::ui::api::{Api, LineRequest};
 
 const MAX_ROWS: usize = 300;
 const MAX_RUNS: u32 = 50;
@@ -26,7 +26,7 @@ pub struct Search {
     q: String,
 }
 
-pub async fn fleet(State(api): State<Api>, Query(Search { q }): Query<Search>) -> Response {
+pub async fn fleet(State(service): State<Service>, Query(Search { q }): Query<Search>) -> Response {
     let context = move |reports: &Reports| {
         let (viewer, mut status) = (Viewer::new(reports), reports.status(None)?);
         let mut routines = std::mem::take(&mut status.routines);
@@ -36,7 +36,7 @@ pub async fn fleet(State(api): State<Api>, Query(Search { q }): Query<Search>) -
         let tiles = json!({
             "total": routines.len(),
             "running": count(|it| it.open_run.as_ref().is_some_and(|run| run.state == RunState::Running)),
-            "waiting": reports.read(|db| db.requests())?.len(),
+            "waiting": reports.requests()?.len(),
             "failing": count(|it| it.open_run.is_none() && it.last_run.as_ref().and_then(|run| run.outcome).map(views::tone) == Some(views::Tone::Bad)),
             "tokens": words::tokens(&today),
             "usd": words::dollars(&today),
@@ -46,8 +46,7 @@ pub async fn fleet(State(api): State<Api>, Query(Search { q }): Query<Search>) -
         routines.retain(|it| matches(it.name.as_str()) || it.description.as_deref().is_some_and(matches));
         // No finer order, or a row would move from under the pointer whenever a run began.
         routines.sort_by_key(|it| it.state == RoutineState::Finished);
-        let rows = reports
-            .read(|db| routines.iter().take(MAX_ROWS).map(|it| viewer.routine(db, it)).collect::<Result<Vec<_>>>())?;
+        let rows = viewer.routines(reports, &routines[..routines.len().min(MAX_ROWS)])?;
         let shared: Vec<_> =
             status.budget.iter().filter(|it| it.limit.window != Window::Run).map(views::gauge).collect();
         let left_out = routines.len() - rows.len();
@@ -55,10 +54,10 @@ pub async fn fleet(State(api): State<Api>, Query(Search { q }): Query<Search>) -
             json!({ "status": status, "tiles": tiles, "routines": rows, "left_out": left_out, "shared": shared, "q": q }),
         )
     };
-    page(&api, "fleet.html", context).await
+    page(&service, "fleet.html", context).await
 }
 
-pub async fn routine(State(api): State<Api>, Path(name): Path<String>) -> Response {
+pub async fn routine(State(service): State<Service>, Path(name): Path<String>) -> Response {
     let context = move |reports: &Reports| {
         let (viewer, name) = (Viewer::new(reports), name.parse()?);
         let runs: Vec<_> = reports.runs(Some(&name), MAX_RUNS)?.iter().map(|run| viewer.run(run)).collect();
@@ -70,29 +69,31 @@ pub async fn routine(State(api): State<Api>, Path(name): Path<String>) -> Respon
         let events = reports.events(Some(&name), 10)?;
         Ok(json!({
             "name": name,
-            "routine": reports.read(|db| viewer.routine(db, &it))?,
+            "routine": viewer.routines(reports, std::slice::from_ref(&it))?.pop(),
             "runs": runs,
             "gauges": it.budget.iter().map(views::gauge).collect::<Vec<_>>(),
             "tasks": tasks.collect::<Vec<_>>(),
             "events": events.iter().map(|event| with(event, json!({ "when": viewer.moment(event.at) }))).collect::<Vec<_>>(),
         }))
     };
-    page(&api, "routine.html", context).await
+    page(&service, "routine.html", context).await
 }
 
-pub async fn preview(State(api): State<Api>, Json(request): Json<LineRequest>) -> impl IntoResponse {
-    let context = api.report(move |reports| understood(reports, &request)).await;
-    html("preview.html", &context.unwrap_or_else(|fault| json!({ "fault": fault })))
+pub async fn preview(State(service): State<Service>, Json(request): Json<LineRequest>) -> impl IntoResponse {
+    let context = async {
+        let (it, snapshot) = service.preview_line(request).await?;
+        service.report(move |reports| Ok(understood(&Viewer::new(reports), &it, &snapshot))).await
+    };
+    html("preview.html", &context.await.unwrap_or_else(|fault| json!({ "fault": super::reworded(&fault) })))
 }
 
-fn understood(reports: &Reports, request: &LineRequest) -> Result<Value> {
-    let (_, snapshot) = request.read(&reports.places)?;
-    let (it, viewer) = (report::line::preview(&snapshot, &reports.config, &reports.places)?, Viewer::new(reports));
+fn understood(viewer: &Viewer, it: &Explanation, snapshot: &Snapshot) -> Value {
     let more = json!({
         "goal": it.until.as_ref().map(ToString::to_string),
         "limits": it.budget.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "first": it.next.first().map(|at| viewer.moment(*at)),
         "toml": snapshot.text,
+    "warnings": it.warnings.iter().map(|it| without_commands(it)).collect::<Vec<_>>(),
     });
-    Ok(json!({ "it": with(&it, more) }))
+    json!({ "it": with(it, more) })
 }

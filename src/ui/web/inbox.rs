@@ -5,15 +5,14 @@ use axum::response::Response;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::advice::without_commands;
 use super::render::page;
 use super::views::{Tone, Viewer, with};
-use crate::daemon::report::Reports;
+use crate::daemon::report::{Reports, Waiting};
+use crate::daemon::service::Service;
 use crate::model::notice::{Item, Kind};
-use crate::model::run::{Outcome, Run};
-use crate::model::worktree::Stage;
 use crate::rules::alert;
 use crate::rules::policy::tags;
-use crate::ui::api::Api;
 
 const MAX_ITEMS: u32 = 100;
 
@@ -29,6 +28,8 @@ fn is_request(item: &Item) -> bool {
 pub fn item(viewer: &Viewer, item: &Item) -> Value {
     // A request ends with the commands that answer it, for which the page has buttons.
     let text = item.text.rsplit_once("\n\n").filter(|_| is_request(item)).map_or(&*item.text, |(text, _)| text);
+    let is_agents = is_request(item) || matches!(item.kind, Kind::Finding | Kind::Info | Kind::Escalation);
+    let text = if is_agents { text.to_owned() } else { without_commands(text) };
     let tone = match item.kind {
         _ if item.cleared => Tone::Idle,
         kind if kind.is_bad_news() => Tone::Bad,
@@ -38,19 +39,14 @@ pub fn item(viewer: &Viewer, item: &Item) -> Value {
     let title = alert::title(item, false).replace("over_budget", "over budget").replace("timed_out", "timed out");
     with(
         item,
-        json!({ "title": title, "text": tags::without_tags(text), "tone": tone, "when": viewer.moment(item.last_at) }),
+        json!({ "title": title, "text": tags::without_tags(&text), "tone": tone, "when": viewer.moment(item.last_at) }),
     )
 }
 
-pub async fn inbox(State(api): State<Api>, Query(Which { all }): Query<Which>) -> Response {
+pub async fn inbox(State(service): State<Service>, Query(Which { all }): Query<Which>) -> Response {
     let context = move |reports: &Reports| {
         let viewer = Viewer::new(reports);
-        // Work that was rejected or stopped can still be merged from its own page.
-        let is_wanted = |run: &Run| run.outcome != Some(Outcome::Cancelled);
-        let (requests, branches) = reports.read(|db| {
-            let kept = db.idle_worktrees(Stage::Kept)?.into_iter().rev().take(MAX_ITEMS as usize);
-            Ok((db.requests()?, kept.filter_map(|id| db.run(id).ok()).filter(is_wanted).collect::<Vec<_>>()))
-        })?;
+        let Waiting { requests, to_merge: branches } = reports.waiting(MAX_ITEMS as usize)?;
         let news = reports.inbox(all.is_some(), MAX_ITEMS)?;
         let news: Vec<_> = news.iter().filter(|it| !is_request(it) || it.cleared).collect();
         Ok(json!({
@@ -62,5 +58,5 @@ pub async fn inbox(State(api): State<Api>, Query(Which { all }): Query<Which>) -
             "all": all.is_some(),
         }))
     };
-    page(&api, "inbox.html", context).await
+    page(&service, "inbox.html", context).await
 }

@@ -1,5 +1,6 @@
 //! The dashboard. Its pages only read: every button calls the `/v1` API, as a script would.
 
+mod advice;
 mod charts;
 mod fleet;
 mod inbox;
@@ -15,12 +16,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde_json::json;
 
+pub use self::advice::reworded;
+use crate::daemon::service::Service;
 use crate::model::fault::{Fault, FaultKind};
-use crate::ui::api::Api;
 
 const STYLE: &str = include_str!("assets/app.css");
 
-pub fn router() -> Router<Api> {
+pub fn router() -> Router<Service> {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     Router::new()
         .route("/", get(fleet::fleet))

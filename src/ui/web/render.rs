@@ -2,15 +2,16 @@
 
 use std::sync::LazyLock;
 
+use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use minijinja::value::Serde;
 use minijinja::{Environment, escape_formatter};
 use serde_json::{Value, json};
 
 use crate::daemon::report::Reports;
+use crate::daemon::service::Service;
 use crate::model::fault::{Fault, Result};
 use crate::model::text::printable;
-use crate::ui::api::{Api, status_of};
 
 macro_rules! templates {
     ($($name:literal),*) => { [$((concat!($name, ".html"), include_str!(concat!("templates/", $name, ".html")))),*] };
@@ -49,22 +50,19 @@ pub fn html(template: &str, context: &Value) -> Result<Html<String>> {
 }
 
 pub fn error(fault: &Fault) -> Response {
-    (status_of(fault), html("error.html", &json!({ "fault": fault, "header": {} }))).into_response()
+    let status = StatusCode::from_u16(fault.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    (status, html("error.html", &json!({ "fault": super::reworded(fault), "header": {} }))).into_response()
 }
 
 /// A whole page, with what its header shows added to what `context` returns.
 pub async fn page(
-    api: &Api,
+    service: &Service,
     template: &'static str,
     context: impl FnOnce(&Reports) -> Result<Value> + Send + 'static,
 ) -> Response {
-    let page = api.report(move |reports| {
+    let page = service.report(move |reports| {
         let mut context = context(reports)?;
-        context["header"] = reports.read(|db| {
-            let read_and_open = db.requests()?.iter().filter(|item| item.read).count() as u64;
-            let trouble = reports.health.as_ref().and_then(|health| health.trouble.as_ref());
-            Ok(json!({ "unread": db.unread()? + read_and_open, "brake": db.is_braked()?, "trouble": trouble }))
-        })?;
+        context["header"] = json!(reports.header()?);
         html(template, &context)
     });
     page.await.map_or_else(|fault| error(&fault), IntoResponse::into_response)

@@ -9,16 +9,15 @@ use super::render::{error, html, page};
 use super::views::{self, Tone, Viewer, with};
 use super::{charts, inbox, texts};
 use crate::daemon::report::{Experiments, Piece, Reports, RunDetail};
-use crate::daemon::run::branch;
+use crate::daemon::service::{Service, branches};
 use crate::model::fault::Result;
 use crate::model::id::RunId;
 use crate::model::metric::{Verdict, change};
 use crate::model::period::Period;
-use crate::model::run::{Pass, Run, RunState};
+use crate::model::run::{Pass, Run};
 use crate::model::story::{Entry, TimelineEvent};
 use crate::model::text::clipped;
 use crate::rules::policy::tags;
-use crate::ui::api::Api;
 use crate::work::exec::transcript::Reader;
 
 /// How much of a transcript's end a page begins with.
@@ -38,8 +37,8 @@ fn version(run: &Run, passes: &[Pass], story: &[Entry]) -> String {
     format!("{}-{}-{}", run.state, passes.iter().filter(|pass| pass.ended_at.is_some()).count(), story.len())
 }
 
-pub async fn run(State(api): State<Api>, Path(id): Path<String>, Query(held): Query<Held>) -> Response {
-    let detail = match api.report(move |reports| reports.run(reports.run_id(id.parse()?)?)).await {
+pub async fn run(State(service): State<Service>, Path(id): Path<String>, Query(held): Query<Held>) -> Response {
+    let detail = match service.report(move |reports| reports.run(reports.run_id(id.parse()?)?)).await {
         Ok(detail) => detail,
         Err(fault) => return error(&fault),
     };
@@ -47,19 +46,17 @@ pub async fn run(State(api): State<Api>, Path(id): Path<String>, Query(held): Qu
     let diff = match detail.run.branch.is_some() || detail.merged {
         false => Value::Null,
         true if held.have.as_ref() == Some(&version) => json!({ "keep": true }),
-        true => match branch::diff(&api.places, id, &[]).await {
+        true => match branches::diff(&service.places, id, &[]).await {
             Ok((_, bytes)) => with(&texts::diff(&String::from_utf8_lossy(&bytes)), json!({ "version": version })),
-            Err(fault) => json!({ "fault": fault.to_string() }),
+            Err(fault) => json!({ "fault": super::reworded(&fault).to_string() }),
         },
     };
     let context = move |reports: &Reports| {
         let viewer = Viewer::new(reports);
         let start = Reader::end(&detail.folder).saturating_sub(TAIL);
         let log = held.have.is_none().then(|| reports.transcript(id, start).map(|it| piece(it, start > 0)));
-        let (request, can_continue) = reports.read(|db| {
-            let request = db.requests()?.into_iter().find(|item| item.run == Some(id));
-            Ok((request, detail.run.state == RunState::Ended && db.progress(id)?.is_some()))
-        })?;
+        let request = reports.requests()?.into_iter().find(|item| item.run == Some(id));
+        let can_continue = reports.can_continue(&detail.run)?;
         Ok(json!({
             "run": viewer.run(&detail.run),
             "request": request.map(|item| inbox::item(&viewer, &item)),
@@ -67,7 +64,7 @@ pub async fn run(State(api): State<Api>, Path(id): Path<String>, Query(held): Qu
             "merged": detail.merged,
             "meter": detail.meter,
             "before": happenings(&detail.story, 0),
-            "passes": passes(&detail),
+            "passes": passes(reports, &detail)?,
             "earlier_passes": detail.pass_details.len().saturating_sub(MAX_PASSES),
             "lab": detail.experiments.as_ref().map(lab),
             "children": detail.children.iter().map(|it| with(it, json!({ "tone": it.outcome.map_or(if it.run.is_some() { Tone::Busy } else { Tone::Idle }, views::tone) }))).collect::<Vec<_>>(),
@@ -76,18 +73,22 @@ pub async fn run(State(api): State<Api>, Path(id): Path<String>, Query(held): Qu
             "log": log.transpose()?,
         }))
     };
-    page(&api, "run.html", context).await
+    page(&service, "run.html", context).await
 }
 
 pub async fn transcript(
-    State(api): State<Api>,
+    State(service): State<Service>,
     Path(id): Path<String>,
     Query(held): Query<Held>,
 ) -> Result<impl IntoResponse> {
-    api.report(move |reports| {
-        html("transcript.html", &json!({ "log": piece(reports.transcript(id.parse::<RunId>()?, held.offset)?, false) }))
-    })
-    .await
+    service
+        .report(move |reports| {
+            html(
+                "transcript.html",
+                &json!({ "log": piece(reports.transcript(id.parse::<RunId>()?, held.offset)?, false) }),
+            )
+        })
+        .await
 }
 
 /// One that `is_cut` begins in the middle of a line.
@@ -105,18 +106,20 @@ fn happenings(story: &[Entry], pass: u32) -> Vec<Value> {
     story.iter().filter(|entry| entry.pass == pass).filter_map(told).collect()
 }
 
-fn passes(detail: &RunDetail) -> Vec<Value> {
+fn passes(reports: &Reports, detail: &RunDetail) -> Result<Vec<Value>> {
     let pass = |pass: &Pass| {
+        let mut whole = [(detail.run.id, pass.clone())];
+        reports.make_whole(&mut whole)?;
         let more = json!({
             "tone": pass.outcome.map_or(Tone::Busy, views::tone),
             "failure": pass.reason.as_ref().filter(|_| !pass.outcome.is_some_and(|it| it.is_success())),
             "took": pass.ended_at.map(|end| Period::between(pass.started_at, end).rounded().to_string()),
             "spent": views::spent(&pass.usage),
             "changed": pass.diffstat.as_ref().map(ToString::to_string),
-            "reply": pass.reply.as_deref().map(|reply| clipped(&tags::without_tags(reply), 8192)),
+            "reply": whole[0].1.reply.as_deref().map(|reply| clipped(&tags::without_tags(reply), 8192)),
             "after": happenings(&detail.story, pass.number),
         });
-        with(pass, more)
+        Ok(with(pass, more))
     };
     detail.pass_details.iter().skip(detail.pass_details.len().saturating_sub(MAX_PASSES)).map(pass).collect()
 }

@@ -9,12 +9,10 @@ use serde_json::json;
 use super::charts;
 use super::render::page;
 use super::views::{self, Viewer};
-use crate::daemon::report::{Reports, words};
+use crate::daemon::report::{Grouping, Reports, UsageRow, words};
+use crate::daemon::service::Service;
 use crate::model::limit::{Unit, Window};
 use crate::model::tokens::Spend;
-use crate::rules::budget;
-use crate::system::store::{Grouping, UsageRow};
-use crate::ui::api::Api;
 
 const MAX_BARS: usize = 15;
 
@@ -24,7 +22,7 @@ pub struct Choice {
     unit: Option<Unit>,
 }
 
-pub async fn spend(State(api): State<Api>, Query(choice): Query<Choice>) -> Response {
+pub async fn spend(State(service): State<Service>, Query(choice): Query<Choice>) -> Response {
     let (days, unit) = (choice.days.unwrap_or(30).clamp(1, 366), choice.unit.unwrap_or(Unit::Tokens));
     let context = move |reports: &Reports| {
         let viewer = Viewer::new(reports);
@@ -50,7 +48,7 @@ pub async fn spend(State(api): State<Api>, Query(choice): Query<Choice>) -> Resp
             json!({ "rows": rows.iter().map(bar).collect::<Vec<_>>(), "more": rest.len(), "rest": words::spent(&sum(&rest)) })
         };
         let total = sum(&by_day);
-        let shared = reports.read(|db| db.gauges(&budget::shared_limits(&reports.config), None, None, today))?;
+        let shared = reports.shared_gauges()?;
         Ok(json!({
             "days": days,
             "unit": unit,
@@ -65,5 +63,5 @@ pub async fn spend(State(api): State<Api>, Query(choice): Query<Choice>) -> Resp
             "shared": shared.iter().filter(|it| it.limit.window != Window::Run).map(views::gauge).collect::<Vec<_>>(),
         }))
     };
-    page(&api, "spend.html", context).await
+    page(&service, "spend.html", context).await
 }

@@ -5,8 +5,10 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::advice::without_commands;
 use crate::daemon::report::{Reports, RoutineStatus, words};
 use crate::model::fault::Result;
+use crate::model::id::RunId;
 use crate::model::limit::Gauge;
 use crate::model::run::{Outcome, Run, RunState, Skip};
 use crate::model::schedule_state::RoutineState;
@@ -14,7 +16,6 @@ use crate::model::text::{counted, one_line};
 use crate::model::tokens::Spend;
 use crate::rules::policy::tags;
 use crate::system::os::clock;
-use crate::system::store::Db;
 
 const RECENT: u32 = 10;
 
@@ -59,6 +60,15 @@ pub fn gauge(gauge: &Gauge) -> Value {
     json!({ "percent": gauge.percent().min(100), "tone": tone, "text": text })
 }
 
+fn label(run: &Run) -> String {
+    words::waiting(run).unwrap_or_else(|| run.label().replace('_', " "))
+}
+
+/// What an agent says of `loopctl` is its own business.
+fn own_or_agents(text: &str, run: &Run) -> String {
+    if run.reason.as_deref() == Some(text) { without_commands(text) } else { tags::without_tags(text) }
+}
+
 /// One time and one zone for all of a page.
 pub struct Viewer {
     pub now: Timestamp,
@@ -79,11 +89,11 @@ impl Viewer {
             _ if run.skip == Some(Skip::Budget) || run.state == RunState::Waiting => Tone::Wary,
             outcome => outcome.map_or(Tone::Busy, tone),
         };
-        let label = if run.awaits.is_some() { "waiting for you".to_owned() } else { run.label().replace('_', " ") };
         let more = json!({
-            "label": label,
+            "label": label(run),
+            "reason": run.reason.as_deref().map(without_commands),
             "tone": tone,
-            "gist": one_line(&tags::without_tags(run.gist()), 200),
+            "gist": one_line(&own_or_agents(run.gist(), run), 200),
             "when": self.moment(run.ended_at.or(run.started_at).unwrap_or(run.due_at)),
             "took": words::took(run, self.now),
             "spent": spent(&run.usage),
@@ -94,23 +104,29 @@ impl Viewer {
         with(run, more)
     }
 
-    pub fn routine(&self, db: Db<'_>, it: &RoutineStatus) -> Result<Value> {
+    pub fn routines(&self, reports: &Reports, all: &[RoutineStatus]) -> Result<Vec<Value>> {
+        let recent = reports.outcomes(all.iter().map(|it| &it.name), RECENT)?;
+        Ok(all.iter().zip(recent).map(|(it, recent)| self.routine(it, recent)).collect())
+    }
+
+    fn routine(&self, it: &RoutineStatus, recent: Vec<(RunId, Outcome)>) -> Value {
         let last_tone = it.last_run.as_ref().and_then(|run| run.outcome).map(tone);
         let (tone, label) = match (it.open_run.as_deref(), it.state) {
+            _ if it.damaged.is_some() => (Tone::Bad, "damaged".to_owned()),
             (Some(Run { awaits: Some(_), .. }), _) => (Tone::Wary, "waiting for you".to_owned()),
             (Some(run @ Run { state: RunState::Running, passes: 2.., .. }), _) => {
                 (Tone::Busy, format!("pass {}", run.passes))
             }
-            (Some(run @ Run { state: RunState::Running | RunState::Queued, .. }), _) => (Tone::Busy, run.label()),
-            (_, RoutineState::Paused) => (Tone::Wary, it.state.to_string()),
-            (Some(run), _) => (Tone::Wary, run.label()),
+            (Some(run @ Run { state: RunState::Running | RunState::Queued, .. }), _) => (Tone::Busy, label(run)),
+            (Some(run), _) => (Tone::Wary, label(run)),
+            (None, RoutineState::Paused) => (Tone::Wary, it.state.to_string()),
             (None, _) if last_tone == Some(Tone::Bad) => {
                 (Tone::Bad, it.last_run.iter().map(|run| run.label().replace('_', " ")).collect())
             }
             (None, RoutineState::Active) => (Tone::Good, it.state.to_string()),
             (None, RoutineState::Finished) => (Tone::Idle, it.state.to_string()),
         };
-        let recent = db.outcomes(&it.name, RECENT)?.into_iter();
+        let recent = recent.into_iter();
         let waiting = it.on.iter().map(|trigger| trigger.waiting).sum::<u64>();
         let paused =
             it.reason.as_deref().filter(|_| it.state == RoutineState::Paused).map(|why| format!("paused: {why}"));
@@ -120,13 +136,15 @@ impl Viewer {
         let more = json!({
             "tone": if without_worker.is_some() { Tone::Wary } else { tone },
             "label": label,
-            "remark": one_line(&paused.or(without_worker).unwrap_or_else(|| tags::without_tags(it.remark())), 200),
+            "remark": one_line(&without_commands(&paused.or(without_worker).unwrap_or_else(|| tags::without_tags(it.remark()))), 200),
+        "reason": it.reason.as_deref().map(without_commands),
+        "notes": it.notes.iter().map(|note| without_commands(note)).collect::<Vec<_>>(),
             "next": it.next_at.map(|at| self.moment(at)),
             "open_run": it.open_run.as_ref().map(|run| self.run(run)),
             "recent": recent.map(|(id, outcome)| json!({ "id": id, "outcome": outcome, "tone": self::tone(outcome) })).collect::<Vec<_>>(),
             "gauge": it.tightest().map(gauge),
             "events": (waiting > 0).then(|| counted(waiting, "event waits", "events wait")),
         });
-        Ok(with(it, more))
+        with(it, more)
     }
 }

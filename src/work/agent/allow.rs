@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::claude;
-use super::own::mcp_servers;
 use super::route::Variables;
 use crate::model::agent::{Access, AgentKind, Profile};
 use crate::model::tool::{DENIED, Denied, ToolName, allow_line, is_same_server};
@@ -55,37 +53,33 @@ pub fn lacking(allowed: &[ToolName], servers: &[String]) -> Vec<Denial> {
     named.into_iter().filter(|it| spelled(it, servers).is_none()).map(|it| Denial::Server(it.to_owned())).collect()
 }
 
-/// Where `allow` cannot do what it says, and where the work seems to need what it leaves out.
-pub fn doubts(profile: &Profile, access: Access, work: &str, variables: Variables<'_>, dir: &Path) -> Vec<String> {
-    let (kind, servers) = (profile.kind, mcp_servers(profile.kind, variables, dir));
-    let why_not = |entry: &ToolName| match (kind, entry) {
-        (AgentKind::Command, _) => Some("a `command` agent is only told, in LOOPD_ALLOW".to_owned()),
+/// Why `allow` cannot give an agent this entry.
+fn cannot_allow(kind: AgentKind, entry: &ToolName, access: Access, servers: &[String]) -> Option<String> {
+    match entry {
+        _ if kind == AgentKind::Command => Some("a `command` agent is only told, in LOOPD_ALLOW".to_owned()),
         _ if kind.is_built_in() => Some(format!("the `{kind}` agent has no MCP, and `access` decides its own tools")),
-        // Claude Code also gets servers from its plugins and its account, so only a run can tell.
-        (AgentKind::Codex | AgentKind::Gemini, ToolName::Mcp { server, .. }) => spelled(server, &servers)
-            .is_none()
-            .then(|| format!("`{kind}` has no MCP server of that name; `{kind} mcp add` adds one")),
-        (_, ToolName::Mcp { .. }) => None,
-        (_, ToolName::Own(name)) if Common::of(name) == Some(Common::Writing) => {
+        ToolName::Mcp { server, .. } => (super::of(kind).facts().lists_its_servers
+            && spelled(server, servers).is_none())
+        .then(|| format!("`{kind}` has no MCP server of that name; `{kind} mcp add` adds one")),
+        ToolName::Own(name) if Common::of(name) == Some(Common::Writing) => {
             (access == Access::Read).then(|| "`access` decides what may be written".to_owned())
         }
-        (AgentKind::Claude, _) => None,
-        (AgentKind::Codex, ToolName::Own(name)) => {
-            Common::of(name).is_none().then(|| "Codex takes only MCP servers, their tools and WebSearch".to_owned())
-        }
-        (_, ToolName::Own(name)) => name.contains('(').then(|| "only Claude Code takes a rule in brackets".to_owned()),
-    };
+        ToolName::Own(name) => super::of(kind).cannot_allow(name).map(str::to_owned),
+    }
+}
+
+/// Where `allow` cannot do what it says, and where the work seems to need what it leaves out.
+pub fn doubts(profile: &Profile, access: Access, work: &str, variables: Variables<'_>, dir: &Path) -> Vec<String> {
+    let (agent, kind) = (super::of(profile.kind), profile.kind);
+    let servers = agent.mcp_servers(variables, dir);
+    let why_not = |entry| cannot_allow(kind, entry, access, &servers);
     let idle = profile.allow.iter().filter_map(|it| Some(format!("`allow` cannot give it {it}: {}", why_not(it)?)));
 
     let words = work.to_lowercase();
     let is_mentioned = |server: &str| {
         words.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).any(|word| word == server.to_lowercase())
     };
-    let is_open = |server: &str| match kind {
-        _ if access == Access::Full => true,
-        AgentKind::Claude => claude::Settings::read(variables).allows(server, dir),
-        _ => kind == AgentKind::Gemini && access == Access::Edit,
-    };
+    let is_open = |server: &str| access == Access::Full || agent.opens_server(server, access, variables, dir);
     let is_allowed =
         |server: &str| profile.allow.iter().filter_map(ToolName::server).any(|it| is_same_server(it, server));
     let needed = BTreeSet::from_iter(&servers)

@@ -1,13 +1,17 @@
 //! The built-in agents, as their owner sees them: this same binary, given a brief, and reporting in JSON lines.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use super::allow::Denial;
+use super::kinds::{Agent, COMMANDS_ARE_FREE, Facts};
+use super::models::Model;
+use super::own::{Address, Key, Own};
+use super::route::{Provider, Variables};
 use super::{Decoder, Event, Invocation, Setting, Summary, read_lines};
-use crate::model::agent::{Access, AgentKind, Profile, SessionId};
+use crate::model::agent::{Access, AgentKind, Context, Profile, SessionId};
 use crate::model::fault::Diagnostic;
 use crate::model::lines::Lines;
 use crate::model::step::AgentTask;
@@ -89,7 +93,54 @@ pub fn model_of(profile: &Profile) -> Option<&str> {
     })
 }
 
-pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+pub enum BuiltIn {
+    Anthropic,
+    Openai,
+}
+
+impl Agent for BuiltIn {
+    fn facts(&self) -> Facts {
+        Facts::default()
+    }
+
+    fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+        invocation(task, setting)
+    }
+
+    fn provider(&self, _: &Profile) -> Option<Provider> {
+        Some(match self {
+            Self::Anthropic => Provider::Anthropic,
+            Self::Openai => Provider::OpenAi,
+        })
+    }
+
+    fn own(&self, _: &Profile, variables: Variables<'_>) -> Own {
+        let (url, key) = match self {
+            Self::Anthropic => ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+            Self::Openai => ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
+        };
+        let address = variables.get(url).map_or(Address::Vendor, Address::Custom);
+        Own { address, key: Key::in_variables(&[key], variables), login: None }
+    }
+
+    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+        setting.conversation.parent().map(Path::to_owned).into_iter().collect()
+    }
+
+    fn model(&self, profile: &Profile, _: Variables<'_>, _: &Path) -> Option<Model> {
+        model_of(profile).map(Model::named)
+    }
+
+    fn access_caveat(&self, access: Access) -> Option<&'static str> {
+        (access == Access::Edit).then_some(COMMANDS_ARE_FREE)
+    }
+
+    fn fits(&self, profile: &Profile, _: Context) -> Result<(), Diagnostic> {
+        Options::of(profile).map(drop)
+    }
+}
+
+fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let session = task.resume.clone().or_else(|| task.is_kept.then(SessionId::random));
     let brief = Brief {
         kind: task.profile.kind,

@@ -1,10 +1,10 @@
 //! Which agent a routine gets on this machine, and whether that can do what the routine asks.
 
 use super::allow;
-use super::built_in::{self, Options};
+use super::built_in;
 use super::models::{self, Model};
 use super::route::{Route, Variables};
-use crate::model::agent::{Access, AgentChoice, AgentKind, Context, Meter, Profile, Wanted};
+use crate::model::agent::{Access, AgentChoice, AgentKind, Meter, Profile, Wanted};
 use crate::model::config::Config;
 use crate::model::fault::Diagnostic;
 use crate::model::limit::{Limit, Unit};
@@ -21,7 +21,7 @@ pub fn route(around: &Surroundings, profile: &Profile) -> Route {
 }
 
 pub fn model(around: &Surroundings, profile: &Profile) -> Option<Model> {
-    Model::of(profile, Variables(&|name| around.get(name, &profile.env)), &around.dir)
+    super::of(profile.kind).model(profile, Variables(&|name| around.get(name, &profile.env)), &around.dir)
 }
 
 /// `work` is the prompt, or the checklist.
@@ -48,47 +48,33 @@ pub fn choose(config: &Config, wanted: &Wanted, around: impl FnOnce() -> Surroun
 pub fn missing_program(profile: &Profile, is_chosen: bool) -> Diagnostic {
     let program = &profile.program;
     let install = |package| format!("install it (npm install -g {package}), or name another with `agent`");
-    let (cause, fix) = match profile.kind.npm_package().filter(|_| *program == profile.kind.to_string()) {
-        _ if program.contains('/') => (
-            format!("the agent {program} is missing or not executable"),
-            "correct the path, or run `chmod +x` on it".into(),
-        ),
-        Some(package) if !is_chosen => (
-            "the agent `claude` is not on PATH, nor is `codex`, `gemini` or `opencode`".to_owned(),
-            format!("{}: \"anthropic\" and \"openai\" are built in", install(package)),
-        ),
-        Some(package) => (format!("the agent `{program}` is not on PATH"), install(package)),
-        None => (format!("the agent {} is not on PATH", quoted(program)), "install it, or give its whole path".into()),
-    };
+    let (cause, fix) =
+        match super::of(profile.kind).facts().npm_package.filter(|_| *program == profile.kind.to_string()) {
+            _ if program.contains('/') => (
+                format!("the agent {program} is missing or not executable"),
+                "correct the path, or run `chmod +x` on it".into(),
+            ),
+            Some(package) if !is_chosen => (
+                "the agent `claude` is not on PATH, nor is `codex`, `gemini` or `opencode`".to_owned(),
+                format!("{}: \"anthropic\" and \"openai\" are built in", install(package)),
+            ),
+            Some(package) => (format!("the agent `{program}` is not on PATH"), install(package)),
+            None => {
+                (format!("the agent {} is not on PATH", quoted(program)), "install it, or give its whole path".into())
+            }
+        };
     Diagnostic::new(
         cause,
         if program.contains(' ') { "write each word apart: command = [\"prog\", \"arg\"]" } else { &fix },
     )
 }
 
-/// What no change of the daemon's variables would cure.
-pub fn fits(profile: &Profile, context: Context) -> Result<(), Diagnostic> {
-    let needs_provider =
-        profile.base_url.is_some() || profile.api_key_env.is_some() || profile.meter == Some(Meter::Proxy);
-    let names_provider = profile.model.as_ref().map_or(!needs_provider, |model| model.contains('/'));
-    match profile.kind {
-        AgentKind::Command if context != Context::Fresh => Err(Diagnostic::new(
-            "a `command` agent has no conversation to continue",
-            "remove `context`; the program can keep what it needs in the file that LOOPD_NOTES names",
-        )),
-        AgentKind::Opencode if !names_provider => Err(Diagnostic::new(
-            "opencode needs a `model` with its provider before it",
-            "write one such as model = \"anthropic/claude-sonnet-4-5\"",
-        )),
-        kind if kind.is_built_in() => Options::of(profile).map(drop),
-        _ => Ok(()),
-    }
-}
-
 /// A vendor serves no other's models. A gateway or a wrapper may, so there it is only a doubt, and only if nobody chose
 /// the agent.
 pub fn right_vendor(profile: &Profile, route: &Route, is_chosen: bool) -> Result<Option<String>, Diagnostic> {
-    let Some(model) = profile.model.as_ref().filter(|_| profile.kind != AgentKind::Opencode) else { return Ok(None) };
+    let Some(model) = profile.model.as_ref().filter(|_| !super::of(profile.kind).facts().model_names_provider) else {
+        return Ok(None);
+    };
     let Some(rightful) = models::rightful_agent(model, route) else { return Ok(None) };
     let default = if is_chosen { "" } else { ", the default agent here" };
     let diagnostic = Diagnostic::new(

@@ -1,15 +1,67 @@
 //! Any program as an agent: the prompt goes in, and the output is the reply, apart from usage lines.
 
+use std::path::{Path, PathBuf};
+
 use serde::Deserialize;
 
+use super::kinds::{Agent, Facts};
+use super::models::Model;
+use super::own::Own;
+use super::route::{Provider, Variables};
 use super::{Decoder, ESTIMATE, Event, Invocation, Setting, Summary};
+use crate::model::agent::{Access, Context, Profile};
+use crate::model::fault::Diagnostic;
 use crate::model::step::AgentTask;
 use crate::model::tokens::{Call, Usage};
 
 const MAX_USAGE_LINE: usize = 16 * 1024;
 const BYTES_PER_TOKEN: u64 = 4;
 
-pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+pub struct AnyCommand;
+
+impl Agent for AnyCommand {
+    fn facts(&self) -> Facts {
+        let unseen = "it sees only the usage lines that the program prints; with none, usage is estimated from the \
+                      text when the pass ends";
+        Facts { unseen, ..Facts::default() }
+    }
+
+    fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+        invocation(task, setting)
+    }
+
+    fn provider(&self, _: &Profile) -> Option<Provider> {
+        None
+    }
+
+    fn own(&self, _: &Profile, _: Variables<'_>) -> Own {
+        Own::default()
+    }
+
+    fn own_state(&self, _: &Setting<'_>) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    fn model(&self, profile: &Profile, _: Variables<'_>, _: &Path) -> Option<Model> {
+        profile.model.as_deref().map(Model::named)
+    }
+
+    fn access_caveat(&self, _: Access) -> Option<&'static str> {
+        Some("loopd cannot enforce this on a `command` agent, which is told in LOOPD_ACCESS")
+    }
+
+    fn fits(&self, _: &Profile, context: Context) -> Result<(), Diagnostic> {
+        if context == Context::Fresh {
+            return Ok(());
+        }
+        Err(Diagnostic::new(
+            "a `command` agent has no conversation to continue",
+            "remove `context`; the program can keep what it needs in the file that LOOPD_NOTES names",
+        ))
+    }
+}
+
+fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let profile = &task.profile;
     let written = || profile.leading_args.iter().chain(&profile.args);
     let names = |placeholder| written().any(|arg| arg.contains(placeholder));

@@ -1,11 +1,12 @@
 //! Following the logs that an agent keeps in its own folder, where it records usage that its output leaves out.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use crate::model::lines::Lines;
+use crate::system::os;
 
 /// What a folder holds, by name. One that cannot be read is empty.
 pub fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
@@ -28,7 +29,7 @@ impl Logs {
     pub fn read_on(&mut self, files: Vec<PathBuf>, mut each: impl FnMut(&Path, &[u8])) {
         for path in files.into_iter().filter(|path| path.extension().is_some_and(|it| it == "jsonl")) {
             let (size, (read, lines)) = (size_of(&path), self.0.entry(path.clone()).or_default());
-            let Some(mut file) = (size > *read).then(|| File::open(&path).ok()).flatten() else { continue };
+            let Some(mut file) = (size > *read).then(|| os::files::open(&path).ok()).flatten() else { continue };
             let mut chunk = vec![0; 64 * 1024];
             let _ = file.seek(SeekFrom::Start(*read));
             while *read < size

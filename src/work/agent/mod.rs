@@ -3,7 +3,6 @@
 pub mod allow;
 pub mod built_in;
 mod calls;
-mod caveats;
 pub mod choice;
 mod claude;
 mod codex;
@@ -11,6 +10,7 @@ mod command;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod gemini;
+pub mod kinds;
 mod logs;
 pub mod models;
 mod opencode;
@@ -26,11 +26,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::allow::Denial;
-pub use self::caveats::access_caveat;
+pub use self::kinds::of;
 use self::route::{Route, Variables};
-use crate::model::agent::{AgentKind, Profile, SessionId};
+use crate::model::agent::{Profile, SessionId};
 use crate::model::lines::Lines;
-use crate::model::step::AgentTask;
 use crate::model::tokens::Call;
 use crate::model::trouble::ProviderError;
 
@@ -178,46 +177,5 @@ impl Invocation {
         let shown = path.display().to_string();
         self.files.push((path, content));
         shown
-    }
-}
-
-/// Where an agent keeps its login, its conversations and its caches.
-pub fn own_state(kind: AgentKind, setting: &Setting<'_>) -> Vec<PathBuf> {
-    let folder = |variable, in_home| setting.variables.folder(variable, in_home);
-    let xdg = [
-        ("XDG_DATA_HOME", ".local/share"),
-        ("XDG_STATE_HOME", ".local/state"),
-        ("XDG_CACHE_HOME", ".cache"),
-        ("XDG_CONFIG_HOME", ".config"),
-    ];
-    match kind {
-        AgentKind::Claude => vec![
-            folder("CLAUDE_CONFIG_DIR", ".claude"),
-            folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
-            folder("XDG_CACHE_HOME", ".cache").join("claude-cli-nodejs"),
-        ],
-        AgentKind::Codex => vec![folder("CODEX_HOME", ".codex")],
-        AgentKind::Gemini => vec![folder("GEMINI_CLI_HOME", "").join(".gemini")],
-        AgentKind::Opencode => xdg.map(|(variable, in_home)| folder(variable, in_home).join("opencode")).into(),
-        AgentKind::Anthropic | AgentKind::Openai => {
-            setting.conversation.parent().map(Path::to_owned).into_iter().collect()
-        }
-        AgentKind::Command => Vec::new(),
-    }
-}
-
-/// The name and the value of each header that the agent's owner has it send.
-pub fn own_headers(kind: AgentKind, variables: Variables<'_>) -> Vec<(String, String)> {
-    if kind == AgentKind::Claude { claude::Settings::read(variables).headers() } else { Vec::new() }
-}
-
-pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
-    match task.profile.kind {
-        AgentKind::Claude => claude::invocation(task, setting),
-        AgentKind::Codex => codex::invocation(task, setting),
-        AgentKind::Gemini => gemini::invocation(task, setting),
-        AgentKind::Opencode => opencode::invocation(task, setting),
-        AgentKind::Anthropic | AgentKind::Openai => built_in::invocation(task, setting),
-        AgentKind::Command => command::invocation(task, setting),
     }
 }

@@ -1,12 +1,10 @@
 //! The model that an agent will really run. The defaults are those of the versions that loopd is tested with.
 
-use std::path::Path;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::route::{Provider, Route, Variables};
-use super::{built_in, claude, codex, gemini};
+use super::claude;
+use super::route::{Provider, Route};
 use crate::model::agent::{AgentKind, Profile};
 use crate::model::family::Family;
 
@@ -29,54 +27,29 @@ pub struct Model {
 }
 
 impl Model {
-    /// `None` where only the agent knows.
-    pub fn of(profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Self> {
-        let named = in_args(profile).or(profile.model.clone());
-        let source = |own: &Option<String>| match (&named, own) {
-            (Some(_), _) => Source::Named,
-            (None, Some(_)) => Source::Settings,
-            (None, None) => Source::Default,
+    pub(super) fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), source: Source::Named }
+    }
+
+    /// The one that the profile names, else that of the agent's `own` settings, as `in_full` spells it.
+    pub(super) fn chosen(profile: &Profile, own: Option<String>, in_full: impl FnOnce(Option<&str>) -> String) -> Self {
+        let (source, name) = match (named(profile), own) {
+            (Some(name), _) => (Source::Named, Some(name)),
+            (None, Some(name)) => (Source::Settings, Some(name)),
+            (None, None) => (Source::Default, None),
         };
-        let (source, name) = match profile.kind {
-            AgentKind::Claude => {
-                let settings = claude::Settings::read(variables);
-                let own = settings.model(dir);
-                (source(&own), settings.in_full(named.or(own).as_deref(), profile))
-            }
-            AgentKind::Codex => {
-                let own = codex::Settings::read(variables).model(dir);
-                (source(&own), named.or(own).unwrap_or_else(|| codex::DEFAULT_MODEL.to_owned()))
-            }
-            AgentKind::Gemini => {
-                let own = gemini::Settings::read(variables).model(dir);
-                (source(&own), gemini::in_full(named.or(own).as_deref()))
-            }
-            AgentKind::Opencode => (Source::Named, named?.split_once('/')?.1.to_owned()),
-            AgentKind::Command => (Source::Named, profile.model.clone()?),
-            AgentKind::Anthropic | AgentKind::Openai => (Source::Named, built_in::model_of(profile)?.to_owned()),
-        };
-        Some(Self { name, source })
+        Self { name: in_full(name.as_deref()), source }
     }
 }
 
 /// A profile's `args` come last, and so beat its `model`.
-fn in_args(profile: &Profile) -> Option<String> {
+pub(super) fn named(profile: &Profile) -> Option<String> {
     let with_next = profile.args.iter().zip(profile.args.iter().skip(1).map(Some).chain([None]));
     let mut named = with_next.filter_map(|(arg, next)| match &**arg {
         "--model" | "-m" => next.cloned(),
         _ => arg.strip_prefix("--model=").map(str::to_owned),
     });
-    named.next()
-}
-
-/// What suits a routine that mostly finds nothing to do.
-pub fn cheap_model(kind: AgentKind) -> Option<&'static str> {
-    match kind {
-        AgentKind::Claude => Some("haiku"),
-        AgentKind::Codex => Some("gpt-6-luna"),
-        AgentKind::Gemini => Some("flash-lite"),
-        _ => None,
-    }
+    named.next().or(profile.model.clone())
 }
 
 /// The agent that `model` belongs with, if that is another vendor's than the one which `route` leads to.

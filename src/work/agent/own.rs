@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::route::Variables;
-use super::{claude, codex, gemini, opencode};
-use crate::model::agent::{AgentKind, Payment, Profile};
+use crate::model::agent::Payment;
 
 /// Claude Code keeps the history of every project in the file that lists its servers.
 const MAX_SETTINGS: usize = 32 << 20;
@@ -56,25 +55,6 @@ pub struct Own {
     pub login: Option<Payment>,
 }
 
-impl Own {
-    pub fn of(profile: &Profile, variables: Variables<'_>) -> Self {
-        let plain = |url, key| Self {
-            address: variables.get(url).map_or(Address::Vendor, Address::Custom),
-            key: Key::in_variables(&[key], variables),
-            login: None,
-        };
-        match profile.kind {
-            AgentKind::Claude => claude::Settings::read(variables).own(profile),
-            AgentKind::Codex => codex::Settings::read(variables).own(profile),
-            AgentKind::Gemini => gemini::Settings::read(variables).own(),
-            AgentKind::Opencode => opencode::own(profile, variables),
-            AgentKind::Anthropic => plain("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
-            AgentKind::Openai => plain("OPENAI_BASE_URL", "OPENAI_API_KEY"),
-            AgentKind::Command => Self::default(),
-        }
-    }
-}
-
 /// Null for a file that cannot be read, as the agent then does without it too.
 pub fn json(file: &Path) -> Value {
     let text = crate::system::load::prose_up_to(file, MAX_SETTINGS).unwrap_or_default();
@@ -88,14 +68,4 @@ pub fn is_on(switch: Option<String>) -> bool {
 
 pub fn keys_of(object: &Value) -> impl Iterator<Item = String> {
     object.as_object().into_iter().flatten().map(|(key, _)| key.clone())
-}
-
-/// The MCP servers that an agent has in `dir`, as far as loopd reads its settings.
-pub fn mcp_servers(kind: AgentKind, variables: Variables<'_>, dir: &Path) -> Vec<String> {
-    match kind {
-        AgentKind::Claude => claude::Settings::read(variables).mcp_servers(dir),
-        AgentKind::Codex => codex::Settings::read(variables).mcp_servers(dir),
-        AgentKind::Gemini => gemini::Settings::read(variables).mcp_servers(dir),
-        _ => Vec::new(),
-    }
 }

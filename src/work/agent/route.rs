@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::caveats::meter_caveat;
-use super::own::{Address, Key, Own};
+use super::own::{Address, Key};
 use crate::model::agent::{AccountKey, AgentKind, Meter, Metering, Payment, Profile};
 use crate::model::fault::Diagnostic;
 
@@ -36,21 +35,6 @@ pub enum Provider {
 }
 
 impl Provider {
-    pub fn of(profile: &Profile) -> Option<Self> {
-        match profile.kind {
-            AgentKind::Claude | AgentKind::Anthropic => Some(Self::Anthropic),
-            AgentKind::Codex | AgentKind::Openai => Some(Self::OpenAi),
-            AgentKind::Gemini => Some(Self::Google),
-            AgentKind::Command => None,
-            AgentKind::Opencode => match profile.model.as_deref()?.split_once('/')?.0 {
-                "anthropic" => Some(Self::Anthropic),
-                "openai" => Some(Self::OpenAi),
-                "google" => Some(Self::Google),
-                _ => None,
-            },
-        }
-    }
-
     fn own_url(self) -> &'static str {
         match self {
             Self::Anthropic => "https://api.anthropic.com",
@@ -106,7 +90,8 @@ pub struct Route {
 
 impl Route {
     pub fn of(profile: &Profile, variables: Variables<'_>) -> Self {
-        let (kind, provider, own) = (profile.kind, Provider::of(profile), Own::of(profile, variables));
+        let (kind, agent) = (profile.kind, super::of(profile.kind));
+        let (facts, provider, own) = (agent.facts(), agent.provider(profile), agent.own(profile, variables));
         let address = profile.base_url.clone().map_or(own.address, Address::Custom);
         let url = match (&address, provider) {
             (Address::Custom(url), Some(provider)) => Some(provider.root(url)),
@@ -116,8 +101,7 @@ impl Route {
         };
         let cloud = if let Address::Cloud(switch) = address { Some(switch) } else { None };
         let key = profile.api_key_env.as_ref().map_or(own.key, |name| Key::in_variables(&[name], variables));
-        let holds_login_back =
-            matches!(kind, AgentKind::Codex | AgentKind::Gemini) && profile.base_url.is_some() && !profile.send_login;
+        let holds_login_back = facts.login.is_held_back && profile.base_url.is_some() && !profile.send_login;
         let login = own.login.filter(|_| !holds_login_back);
         let payment = cloud.map(|_| Payment::Cloud).or(key.as_ref().map(|_| Payment::Key)).or(login);
 
@@ -135,7 +119,7 @@ impl Route {
             _ if url.is_none() => (Meter::Stream, "its `model` names no provider that the proxy knows".to_owned()),
             (_, Some(place), _) => (Meter::Proxy, format!("it uses the API key in {place}")),
             _ if kind == AgentKind::Command => (Meter::Proxy, "it has a `base_url`".to_owned()),
-            _ if kind == AgentKind::Claude && login == Some(Payment::Key) => {
+            _ if facts.login.passes_the_proxy && login == Some(Payment::Key) => {
                 (Meter::Proxy, "it gets an API key from its `apiKeyHelper`".to_owned())
             }
             _ if login.is_some() => (Meter::Stream, "no API key is set, so it uses its own login".to_owned()),
@@ -143,11 +127,10 @@ impl Route {
         };
         let metering = Metering { meter, why, caveat: meter_caveat(kind, meter) };
         let login = LOGIN_VARIABLES.map(|name| variables.get(name).filter(|_| key.is_none()));
-        let opencode_provider =
-            profile.model.as_deref().filter(|_| kind == AgentKind::Opencode).and_then(|it| it.split('/').next());
+        let named_provider =
+            profile.model.as_deref().filter(|_| facts.model_names_provider).and_then(|it| it.split('/').next());
         let program = (kind == AgentKind::Command).then_some((&profile.program, &profile.leading_args));
-        let account =
-            AccountKey::of(&(kind, program, &url, opencode_provider, key.as_ref().map(|key| &key.value), login));
+        let account = AccountKey::of(&(kind, program, &url, named_provider, key.as_ref().map(|key| &key.value), login));
         let is_custom = address != Address::Vendor;
         let mut route = Self { provider, url, is_custom, key, payment, account, metering, problem: None };
         route.problem = route.find_problem(profile, cloud);
@@ -155,10 +138,11 @@ impl Route {
     }
 
     fn usual_variable(&self, kind: AgentKind) -> &'static str {
-        self.provider.map_or("its provider's key", |provider| match provider {
-            Provider::OpenAi if kind != AgentKind::Codex => "OPENAI_API_KEY",
+        let of_provider = self.provider.map(|provider| match provider {
+            Provider::OpenAi => "OPENAI_API_KEY",
             _ => provider.key_variables()[0],
-        })
+        });
+        super::of(kind).facts().key_variable.or(of_provider).unwrap_or("its provider's key")
     }
 
     /// How its calls are paid for, and who gets the key or the login. The error is that it can make no call.
@@ -166,15 +150,10 @@ impl Route {
         let kind = profile.kind;
         let to = self.url.as_ref().filter(|_| self.problem.is_none());
         let goes = to.map(|url| format!(", and goes to {url}")).unwrap_or_default();
-        let log_in = match kind {
-            AgentKind::Claude => "claude auth login",
-            AgentKind::Codex => "codex login",
-            AgentKind::Gemini => "gemini",
-            _ => "opencode auth login",
-        };
+        let facts = super::of(kind).facts();
         let is_opaque =
             kind == AgentKind::Command || (self.url.is_none() && (self.is_custom || profile.model.is_some()));
-        let needs_something = matches!(kind, AgentKind::Claude | AgentKind::Gemini) || !self.is_custom;
+        let needs_something = facts.insists_on_a_key || !self.is_custom;
         Ok(match (self.payment, &self.key) {
             (Some(Payment::Cloud), _) => "by its cloud account, which loopd does not look into".to_owned(),
             (_, Some(key)) => format!("by API key: its key is in {}{goes}", key.place()),
@@ -185,10 +164,11 @@ impl Route {
             (Some(Payment::Subscription), None) => "by subscription, through its own login".to_owned(),
             (None, None) if is_opaque => "in a way that loopd cannot see".to_owned(),
             (None, None) if needs_something => {
-                let fix = format!("run `{log_in}`, or put {} in an `env_file`", self.usual_variable(kind));
+                let fix =
+                    format!("run `{}`, or put {} in an `env_file`", facts.login.command, self.usual_variable(kind));
                 return Err(Diagnostic::new("it is not logged in and has no key, so it cannot make a call", fix));
             }
-            (None, None) if kind == AgentKind::Codex && profile.base_url.is_some() => {
+            (None, None) if facts.login.is_chatgpt && profile.base_url.is_some() => {
                 "with nothing: `base_url` gets no key, and no ChatGPT login without send_login = true".to_owned()
             }
             (None, None) => "with no key, so its server must need none".to_owned(),
@@ -197,9 +177,9 @@ impl Route {
 
     fn find_problem(&self, profile: &Profile, cloud: Option<&str>) -> Option<Diagnostic> {
         let kind = profile.kind;
-        let usual = self.usual_variable(kind);
+        let (usual, login) = (self.usual_variable(kind), super::of(kind).facts().login);
         let is_proxied = self.metering.meter == Meter::Proxy;
-        let sends_chatgpt_login = kind == AgentKind::Codex && self.payment == Some(Payment::Subscription);
+        let sends_chatgpt_login = login.is_chatgpt && self.payment == Some(Payment::Subscription);
         let (cause, fix) = match (&self.key, &profile.api_key_env) {
             (None, Some(name)) => {
                 (format!("{name}, which `api_key_env` names, is not set"), "put it in an `env_file`".into())
@@ -223,15 +203,15 @@ impl Route {
             _ if is_proxied && let Some(switch) = cloud => {
                 (format!("the proxy cannot meter an agent with {switch} set"), "use meter = \"stream\"".to_owned())
             }
-            _ if is_proxied && self.url.is_none() && kind == AgentKind::Codex => (
-                "the proxy cannot stand in for the provider that Codex's config names".to_owned(),
+            _ if is_proxied && self.url.is_none() && self.provider.is_some() => (
+                format!("the proxy cannot stand in for the provider that the config of `{kind}` names"),
                 "give its address as `base_url`, or use meter = \"stream\"".to_owned(),
             ),
             (None, _) if kind.is_built_in() && !self.is_custom => (
                 format!("the `{kind}` agent has no key"),
                 format!("put {usual} in an `env_file`, or name a server that needs none with `base_url`"),
             ),
-            (None, _) if is_proxied && (!self.is_custom || sends_chatgpt_login) && kind != AgentKind::Claude => (
+            (None, _) if is_proxied && (!self.is_custom || sends_chatgpt_login) && !login.passes_the_proxy => (
                 format!("the proxy cannot meter a login of `{kind}`"),
                 format!("put {usual} in an `env_file`, or use meter = \"stream\""),
             ),
@@ -245,4 +225,21 @@ impl Route {
         let usual = self.provider.map(Provider::key_variables).unwrap_or_default();
         usual.iter().copied().chain(self.key.iter().filter(|key| key.file.is_none()).map(|key| &*key.name))
     }
+}
+
+/// What the meter cannot promise, as `check` and `show` say it.
+fn meter_caveat(kind: AgentKind, meter: Meter) -> String {
+    let unseen = match meter {
+        Meter::Stream => super::of(kind).facts().unseen,
+        Meter::Proxy if kind.is_built_in() => "",
+        Meter::Proxy if kind == AgentKind::Command => {
+            "calls that the program does not send to LOOPD_BASE_URL are unseen"
+        }
+        Meter::Proxy => "it cannot bound what a provider's own tools add, such as web search",
+    };
+    let promise = match meter {
+        Meter::Proxy => "a call goes out only if its worst case fits",
+        Meter::Stream => "a run can go over by the calls in flight",
+    };
+    if unseen.is_empty() { promise.to_owned() } else { format!("{promise}; {unseen}") }
 }

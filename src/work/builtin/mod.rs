@@ -21,7 +21,7 @@ use crate::model::agent::{AgentKind, SessionId};
 use crate::model::excerpt::Excerpt;
 use crate::model::family::needs_responses;
 use crate::model::trouble::{ProviderError, ProviderErrorKind};
-use crate::system::os::places::private_file;
+use crate::system::os::files::private_file;
 use crate::work::agent::built_in::{Brief, NAME, OpenAiApi, Report};
 use crate::work::agent::describe_call;
 use crate::work::meter::Api;

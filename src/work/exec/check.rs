@@ -1,7 +1,7 @@
 //! Evaluating `when` and `until`.
 
 use super::process::{Cut, Ran};
-use super::{Workspace, glob, http, stopped};
+use super::{AccountKey, Call, Denied, ProviderError, Workspace, glob, http, judge};
 use crate::model::check::{Check, Finding, Proof, Verdict};
 use crate::model::excerpt::Excerpt;
 use crate::model::period::Period;
@@ -10,25 +10,40 @@ use crate::model::step::{CheckReport, CheckStep, Ledger, Role, Stop};
 use crate::model::text::quoted;
 use crate::rules::policy::tags;
 use crate::system::os::keeper::Exit;
+use crate::system::os::stop::stopped;
 
 const COMMAND_TIMEOUT: Period = Period::minutes(10);
 const HTTP_TIMEOUT: Period = Period::seconds(30);
 const NOT_FOUND_FIX: &str =
     "; install it or correct the command, then add the routine again from a shell where it works";
 
-impl Workspace {
-    pub async fn check(&mut self, step: &CheckStep, ledger: &impl Ledger) -> CheckReport {
-        self.transcript.note(&self.environment.secrets.mask(&format!("{}: {}?", step.label, step.check)));
-        let mut finding = self.evaluate(&step.check, step, ledger).await;
-        if let Ok(finding) = &mut finding {
-            finding.summary = self.environment.secrets.mask(&finding.summary);
-            self.transcript.note(&self.environment.secrets.mask(&format!("{}: {}", step.label, finding.headline())));
-        }
-        let (trouble, denied) = (self.judges_trouble.take(), self.judges_denial.take());
-        CheckReport { finding, unbooked: std::mem::take(&mut self.unbooked), trouble, denied }
-    }
+/// One evaluation, with what its judges leave to report.
+pub(super) struct Checker<'a, L> {
+    pub workspace: &'a mut Workspace,
+    pub step: &'a CheckStep,
+    pub ledger: &'a L,
+    /// What a judge spent and the ledger could not take.
+    pub unbooked: Vec<Call>,
+    pub trouble: Option<(AccountKey, ProviderError)>,
+    pub denied: Option<Denied>,
+}
 
-    async fn evaluate(&mut self, check: &Check, step: &CheckStep, ledger: &impl Ledger) -> Result<Finding, Stop> {
+pub(super) async fn run(workspace: &mut Workspace, step: &CheckStep, ledger: &impl Ledger) -> CheckReport {
+    let secrets = workspace.environment.secrets.clone();
+    workspace.note(&secrets.mask(&format!("{}: {}?", step.label, step.check)));
+    let mut checker = Checker { workspace, step, ledger, unbooked: Vec::new(), trouble: None, denied: None };
+    let mut finding = checker.evaluate(&step.check).await;
+    let Checker { unbooked, trouble, denied, .. } = checker;
+    if let Ok(finding) = &mut finding {
+        finding.summary = secrets.mask(&finding.summary);
+        workspace.note(&secrets.mask(&format!("{}: {}", step.label, finding.headline())));
+    }
+    CheckReport { finding, unbooked, trouble, denied }
+}
+
+impl<L: Ledger> Checker<'_, L> {
+    async fn evaluate(&mut self, check: &Check) -> Result<Finding, Stop> {
+        let step = self.step;
         match check {
             Check::Shell { shell, timeout } => Ok(match self.command(shell, *timeout, step.pass).await? {
                 Ok(ran) => {
@@ -57,9 +72,9 @@ impl Workspace {
                 }
                 Err(finding) => finding,
             }),
-            Check::File { file } => self.in_process(glob::check(self.site.dir.clone(), file.clone())).await,
+            Check::File { file } => self.in_process(glob::check(self.workspace.site.dir.clone(), file.clone())).await,
             Check::Http { http, status, contains, timeout } => {
-                let secrets = self.environment.secrets.clone();
+                let secrets = self.workspace.environment.secrets.clone();
                 self.in_process(http::check(
                     http,
                     *status,
@@ -69,7 +84,7 @@ impl Workspace {
                 ))
                 .await
             }
-            Check::Tasks { tasks } => Ok(self.tasks(tasks)),
+            Check::Tasks { tasks } => Ok(self.workspace.tasks(tasks)),
             Check::Promise { promise } => {
                 let holds = tags::promises(&step.reply, promise);
                 let summary =
@@ -78,9 +93,9 @@ impl Workspace {
                 let hint = if is_near { " in a tag on a line of its own, outside code fences" } else { "" };
                 Ok(Finding::of(holds, Proof::Claimed, summary + hint))
             }
-            Check::Judge { judge, agent } => self.judge(judge, agent.as_ref(), step, ledger).await,
+            Check::Judge { judge, agent } => judge::ask(self, judge, agent.as_ref()).await,
             Check::Not { not } => {
-                let mut finding = Box::pin(self.evaluate(not, step, ledger)).await?;
+                let mut finding = Box::pin(self.evaluate(not)).await?;
                 finding.verdict = match finding.verdict {
                     Verdict::Yes(proof) => Verdict::No(proof),
                     Verdict::No(proof) => Verdict::Yes(proof),
@@ -88,26 +103,20 @@ impl Workspace {
                 };
                 Ok(Finding { is_impossible: false, ..finding })
             }
-            Check::All { all } => self.several(all, false, step, ledger).await,
-            Check::Any { any } => self.several(any, true, step, ledger).await,
+            Check::All { all } => self.several(all, false).await,
+            Check::Any { any } => self.several(any, true).await,
         }
     }
 
     async fn in_process(&mut self, check: impl Future<Output = Finding>) -> Result<Finding, Stop> {
         tokio::select! {
-            finding = check => Ok(Finding { output: self.environment.secrets.mask(&finding.output), ..finding }),
-            stop = stopped(&mut self.stop) => Err(stop),
+            finding = check => Ok(Finding { output: self.workspace.environment.secrets.mask(&finding.output), ..finding }),
+            stop = stopped(&mut self.workspace.stop) => Err(stop),
         }
     }
 
     /// Goes from left to right until a part answers `decisive`, as `&&` and `||` do, but with the free parts first.
-    async fn several(
-        &mut self,
-        parts: &[Check],
-        decisive: bool,
-        step: &CheckStep,
-        ledger: &impl Ledger,
-    ) -> Result<Finding, Stop> {
+    async fn several(&mut self, parts: &[Check], decisive: bool) -> Result<Finding, Stop> {
         let mut findings: Vec<Finding> = Vec::new();
         let decides = |finding: &Finding| matches!(finding.verdict, Verdict::Yes(_)) == decisive;
         let (free, paid): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.is_free());
@@ -116,7 +125,7 @@ impl Workspace {
             if findings.iter().any(decides) && !(decisive && part.watches_change()) {
                 continue;
             }
-            let finding = Box::pin(self.evaluate(part, step, ledger)).await?;
+            let finding = Box::pin(self.evaluate(part)).await?;
             if matches!(finding.verdict, Verdict::Broken | Verdict::NoAnswer) {
                 return Ok(finding);
             }
@@ -149,7 +158,7 @@ impl Workspace {
         pass: u32,
     ) -> Result<Result<Ran, Finding>, Stop> {
         let timeouts = Timeouts { total: timeout.unwrap_or(COMMAND_TIMEOUT), idle: None };
-        let ran = match self.shell(command, Role::Check, pass, timeouts).await {
+        let ran = match self.workspace.shell(command, Role::Check, pass, timeouts).await {
             Ok(ran) => ran,
             Err(fault) => return Ok(Err(Finding::new(Verdict::Broken, fault.to_string()))),
         };

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::model::story::Diffstat;
+use crate::system::os;
 
 /// Beyond these, a file is known by its size and its time alone.
 const MAX_FILE: u64 = 16 << 20;
@@ -106,7 +107,7 @@ impl File {
         let stamp = Some(stamp).filter(|_| changed_at.elapsed().is_ok_and(|age| age > SETTLED));
         let content = match it.is_symlink() {
             true => fs::read_link(path).ok().map(|target| target.into_os_string().into_encoded_bytes()),
-            false => is_read.then(|| fs::read(path).ok()).flatten(),
+            false => is_read.then(|| os::files::read(path).ok()).flatten(),
         };
         let Some(content) = content else {
             return Self { stamp, digest: hash((it.len(), it.mtime(), it.mtime_nsec())), lines: None };

@@ -10,7 +10,6 @@ use crate::model::check::{Finding, Proof, Verdict};
 use crate::model::fault::{Fault, Result};
 use crate::model::story::{Diffstat, Progress};
 use crate::rules::todo;
-use crate::system::git::Git;
 use crate::system::os::runtime::blocking;
 
 /// A folder at one moment.
@@ -29,7 +28,7 @@ impl Look {
 impl Workspace {
     pub(super) async fn look(&mut self) -> Option<Arc<Look>> {
         let (last, dir, skip) = (Arc::clone(&self.last_look), self.site.dir.clone(), self.places.state.clone());
-        let git = Git::reading(&dir, self.site.path.clone());
+        let git = self.git().reading(&dir);
         let look = blocking(move || {
             let is_in_git = dir.ancestors().any(|dir| dir.join(".git").exists());
             Ok(Look {
@@ -51,16 +50,14 @@ impl Workspace {
 
     /// Returns the patterns that match no file.
     pub async fn remember_matches(&self, patterns: Vec<String>) -> Result<Vec<String>> {
-        let (it, git) = (self.protected(), Git::reading(&self.site.dir, self.site.path.clone()));
-        let remember = move || {
-            it.remember_matches(&patterns, git.tracked()).map_err(|error| Fault::io("write", &it.memory, &error))
-        };
+        let (it, git) = (self.protected(), self.git().reading(&self.site.dir));
+        let remember = move || it.remember_matches(&patterns, git.tracked()).map_err(|error| it.fault(&error));
         blocking(remember).await
     }
 
     pub async fn excuse_additions(&self) -> Result<()> {
         let it = self.protected();
-        blocking(move || it.excuse_additions().map_err(|error| Fault::io("write", &it.memory, &error))).await
+        blocking(move || it.excuse_additions().map_err(|error| it.fault(&error))).await
     }
 
     pub async fn remember_specs(&self, specs: Vec<String>) -> Result<()> {

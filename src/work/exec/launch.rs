@@ -7,8 +7,8 @@ use crate::model::fault::{Fault, Result};
 use crate::model::step::{AgentTask, Role};
 use crate::rules::routine::env_file::looks_secret;
 use crate::system::load::Surroundings;
+use crate::system::os::files::private_dir;
 use crate::system::os::keeper::Launch;
-use crate::system::os::places::private_dir;
 use crate::system::os::processes::THIS_BINARY;
 use crate::work::agent::route::{Route, Variables};
 use crate::work::agent::{self, Decoder, Setting, built_in, choice};
@@ -44,7 +44,7 @@ impl Workspace {
             return Err(Fault::failed(&problem.cause).fix(&problem.fix));
         }
         let real_key = route.key.as_ref().map(|key| key.value.clone());
-        let headers = agent::own_headers(kind, Variables(&|name| self.environment.get(name, &profile.env)));
+        let headers = agent::of(kind).own_headers(Variables(&|name| self.environment.get(name, &profile.env)));
         let own_headers = headers.iter().map(|(name, _)| name.clone()).collect();
         let proxy = match route.url.clone().filter(|_| route.metering.meter == Meter::Proxy) {
             Some(url) => Some(Proxy::open(Upstream { url, key: real_key.clone(), own_headers }).await?),
@@ -53,7 +53,9 @@ impl Workspace {
         let (url, key) = match &proxy {
             None => (route.url.clone().filter(|_| profile.base_url.is_some()), real_key.clone()),
             // It sends its own login.
-            Some(proxy) if kind == AgentKind::Claude && real_key.is_none() => (Some(proxy.url_with_token()), None),
+            Some(proxy) if agent::of(kind).facts().login.passes_the_proxy && real_key.is_none() => {
+                (Some(proxy.url_with_token()), None)
+            }
             Some(proxy) if kind == AgentKind::Command => (Some(proxy.url_with_token()), Some(proxy.token().to_owned())),
             Some(proxy) => (Some(proxy.url()), Some(proxy.token().to_owned())),
         };
@@ -77,7 +79,7 @@ impl Workspace {
             url: url.as_deref(),
             key: key.as_deref(),
         };
-        let (invocation, decoder) = agent::invocation(task, &setting);
+        let (invocation, decoder) = agent::of(kind).invocation(task, &setting);
         if invocation.args.iter().any(|arg| arg.len() > MAX_ARGUMENT) {
             return Err(
                 Fault::failed("the prompt is over 128 KiB, the most that fits in an argument").fix("use {prompt_file}")
@@ -96,7 +98,7 @@ impl Workspace {
             true => (THIS_BINARY.to_owned(), Some(built_in::NAME.to_owned())),
             false => (profile.program.clone(), None),
         };
-        let own = if setting.is_confined { agent::own_state(kind, &setting) } else { Vec::new() };
+        let own = if setting.is_confined { agent::of(kind).own_state(&setting) } else { Vec::new() };
         // It could not make them itself.
         own.iter().filter(|path| !path.ends_with(".claude.json")).for_each(|folder| _ = private_dir(folder));
         let edits = task.access != Access::Read;

@@ -15,47 +15,38 @@ mod process;
 mod protect;
 mod pull_request;
 mod record;
-#[cfg(feature = "temporal")]
-mod remote;
+pub mod remote;
 mod sandbox;
 mod script;
 pub mod steps;
 pub mod transcript;
 mod worktree;
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use tokio::sync::watch;
 
 pub use self::capture::too_many;
 use self::environment::Environment;
 use self::guards::Look;
 pub use self::protect::unmatched;
-#[cfg(feature = "temporal")]
-pub use self::remote::{Returned, Stance};
 use self::transcript::Transcript;
-pub use self::worktree::turn;
+pub use self::worktree::RunGit;
 use crate::model::agent::AccountKey;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
-use crate::model::step::{Ledger, Role, Site, Stop, Task, WorkEnd, WorkReport, WorkStep};
+use crate::model::step::{Ledger, Role, Site, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::task::Subject;
 use crate::model::tokens::Call;
 use crate::model::tool::Denied;
 use crate::model::trouble::ProviderError;
 use crate::rules::checklist::Checklist;
+use crate::system::git::Bounds;
+use crate::system::os::files::private_file;
 use crate::system::os::lock::Lock;
-use crate::system::os::places::{Places, private_file};
-
-/// Tells a run to stop. The first reason stands.
-pub type StopSignal = watch::Receiver<Option<Stop>>;
-
-/// Returns when the run is told to stop.
-pub async fn stopped(signal: &mut StopSignal) -> Stop {
-    signal.wait_for(Option::is_some).await.ok().and_then(|stop| *stop).unwrap_or(Stop::Shutdown)
-}
+use crate::system::os::places::Places;
+use crate::system::os::stop::StopSignal;
 
 /// What every process of a run carries in its environment.
 pub fn mark(places: &Places, run: RunId) -> String {
@@ -82,10 +73,6 @@ pub struct Workspace {
     transcript: Transcript,
     stop: StopSignal,
     last_look: Arc<Look>,
-    /// What a judge spent and the ledger could not take.
-    unbooked: Vec<Call>,
-    judges_trouble: Option<(AccountKey, ProviderError)>,
-    judges_denial: Option<Denied>,
 }
 
 impl Workspace {
@@ -118,10 +105,12 @@ impl Workspace {
             locks,
             transcript,
             stop,
-            unbooked: Vec::new(),
-            judges_trouble: None,
-            judges_denial: None,
         }
+    }
+
+    pub fn git(&self) -> RunGit {
+        let bounds = Bounds::of_run(self.site.timeout, self.stop.clone());
+        RunGit { places: Arc::clone(&self.places), path: self.site.path.clone(), bounds }
     }
 
     fn find_folder(&self) -> Result<()> {
@@ -132,9 +121,22 @@ impl Workspace {
     /// The first step: whether there is anything to work with.
     pub fn prepare(&mut self) -> Result<()> {
         self.find_folder()?;
-        private_file(&self.notes).map_err(|error| Fault::io("create", &self.notes, &error))?;
+        self.prepare_notes()?;
         self.prepare_sandbox()?;
         self.environment.read_files(&self.site, &self.config)
+    }
+
+    fn prepare_notes(&self) -> Result<()> {
+        let Err(error) = private_file(&self.notes) else { return Ok(()) };
+        let fault = Fault::io("write", &self.notes, &error);
+        // A pipe or a socket holds nothing, and would fail every later run too.
+        let is_hollow =
+            self.notes.symlink_metadata().is_ok_and(|it| it.file_type().is_fifo() || it.file_type().is_socket());
+        Err(match is_hollow && std::fs::remove_file(&self.notes).is_ok() {
+            true => fault.fix("it has been removed, so the next run begins with no notes"),
+            false if fault.fix.is_none() && !fault.may_pass => fault.fix("move it away"),
+            false => fault,
+        })
     }
 
     /// Holds this turn in the folder from now on, or none.
@@ -167,8 +169,8 @@ impl Workspace {
         self.save(&file, json)
     }
 
-    pub fn transcript_tail(&self, bytes: u64) -> String {
-        self.transcript.tail(bytes)
+    pub fn transcript(&mut self) -> &mut Transcript {
+        &mut self.transcript
     }
 
     pub fn notes(&self) -> &Path {

@@ -5,16 +5,17 @@ use std::io::Write;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until};
 
-use super::{StopSignal, Workspace, stopped};
+use super::Workspace;
 use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, WorkEnd};
-use crate::model::text::{hex, last_line};
+use crate::model::text::last_line;
+use crate::system::os::files::private_file;
 use crate::system::os::keeper::{Exit, Farewell, Haste, Launch};
-use crate::system::os::places::private_file;
+use crate::system::os::stop::{StopSignal, stopped};
 use crate::system::os::supervised::{Output, Supervised};
 
 /// Linux takes no single argument of 128 KiB or more.
@@ -193,7 +194,7 @@ impl Workspace {
         };
         keep(stdout.finish_with(b""));
         keep(stderr.finish_with(b""));
-        let digest = hasher.map(|hasher| hex(&hasher.finalize())).unwrap_or_default();
+        let digest = hasher.map(|hasher| hex::encode(hasher.finalize())).unwrap_or_default();
         Ok(Ran { ended: process.ended(farewell), output: excerpt.into_text(), digest })
     }
 }

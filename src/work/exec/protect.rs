@@ -1,8 +1,8 @@
 //! `protect`: remembering some files as a run found them, and telling when they differ.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -11,9 +11,11 @@ use sha2::{Digest, Sha256};
 
 use super::ignores::Ignores;
 use crate::model::check::{Finding, Proof, Verdict};
-use crate::model::text::{counted, hex, one_line};
+use crate::model::fault::Fault;
+use crate::model::text::{counted, one_line};
 use crate::rules::todo;
-use crate::system::os::places::private_file;
+use crate::system::os;
+use crate::system::os::files::private_file;
 
 const MAX_LISTED: usize = 30;
 
@@ -63,6 +65,10 @@ impl Protected {
         if memory.excused.len() > known { self.save(&memory) } else { Ok(()) }
     }
 
+    pub fn fault(&self, error: &io::Error) -> Fault {
+        Fault::io("take note of the protected files in", &self.dir, error)
+    }
+
     pub fn check(&self) -> Finding {
         let compare = || -> io::Result<Vec<String>> {
             let Memory { patterns, matches, specs, ignores, excused } = self.load()?;
@@ -81,7 +87,7 @@ impl Protected {
                 let output = differing[..differing.len().min(MAX_LISTED)].join("\n");
                 Finding { output, ..Finding::of(false, Proof::Claimed, summary) }
             }
-            Err(error) => Finding::new(Verdict::Broken, format!("{}: {error}", self.memory.display())),
+            Err(error) => Finding::new(Verdict::Broken, error.to_string()),
         }
     }
 
@@ -91,20 +97,27 @@ impl Protected {
         let all = (!patterns.is_empty()).then(|| ignores.files(&self.dir, &self.skip)).into_iter().flatten();
         let paths: BTreeSet<_> =
             all.chain(known).filter(|path| globs.is_match(path)).chain(patterns.iter().map(PathBuf::from)).collect();
-        Ok(paths
-            .into_iter()
-            .filter_map(|path| Some((path.to_string_lossy().into_owned(), digest(&self.dir.join(path))?)))
-            .collect())
+        let of_file = |path: PathBuf| {
+            let (name, file) = (path.to_string_lossy().into_owned(), self.dir.join(path));
+            let unread = |error: io::Error| io::Error::new(error.kind(), format!("cannot read {name}: {error}"));
+            digest(&file).map_err(unread).transpose().map(|digest| Ok((name, digest?)))
+        };
+        paths.into_iter().filter_map(of_file).collect()
     }
 
     /// A spec may be the task list too, whose boxes are there to be ticked.
     fn specs(&self, specs: &[String]) -> Digests {
         let read = |spec: &String| Some((spec.clone(), crate::system::load::prose(&self.dir.join(spec)).ok()?));
-        specs.iter().filter_map(read).map(|(spec, text)| (spec, hex(&Sha256::digest(todo::unticked(&text))))).collect()
+        specs
+            .iter()
+            .filter_map(read)
+            .map(|(spec, text)| (spec, hex::encode(Sha256::digest(todo::unticked(&text)))))
+            .collect()
     }
 
     fn load(&self) -> io::Result<Memory> {
-        Ok(serde_json::from_slice(&fs::read(&self.memory)?)?)
+        let load = || Ok(serde_json::from_slice(&os::files::read(&self.memory)?)?);
+        load().map_err(|error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.memory.display())))
     }
 
     fn save(&self, memory: &Memory) -> io::Result<()> {
@@ -136,16 +149,21 @@ fn globs(patterns: &[String]) -> io::Result<GlobSet> {
 }
 
 /// `None` for what is not there, or is no file.
-fn digest(file: &Path) -> Option<String> {
+fn digest(file: &Path) -> io::Result<Option<String>> {
     if let Ok(target) = fs::read_link(file) {
-        return Some(target.display().to_string());
+        return Ok(Some(target.display().to_string()));
     }
-    let (mut file, mut hasher, mut chunk) =
-        (file.is_file().then(|| File::open(file).ok())??, Sha256::new(), [0; 1 << 16]);
-    while let Ok(count @ 1..) = file.read(&mut chunk) {
-        hasher.update(&chunk[..count]);
+    file.is_file().then(|| digest_of(os::files::open(file)?)).transpose()
+}
+
+fn digest_of(content: impl Read) -> io::Result<String> {
+    let (mut content, mut hasher) = (BufReader::with_capacity(1 << 16, content), Sha256::new());
+    while let chunk @ [_, ..] = content.fill_buf()? {
+        let count = chunk.len();
+        hasher.update(chunk);
+        content.consume(count);
     }
-    Some(hex(&hasher.finalize()))
+    Ok(hex::encode(hasher.finalize()))
 }
 
 fn differences(old: &Digests, new: &Digests) -> Vec<String> {
@@ -156,4 +174,16 @@ fn differences(old: &Digests, new: &Digests) -> Vec<String> {
         _ => Some(format!("{path} (changed)")),
     };
     old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(describe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_error_is_not_the_end_of_the_file() {
+        // Reading a folder fails.
+        let failing = b"the first half".chain(os::files::open_dir(Path::new("/")).unwrap());
+        assert_eq!(digest_of(failing).unwrap_err().kind(), io::ErrorKind::IsADirectory);
+    }
 }

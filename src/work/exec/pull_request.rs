@@ -19,12 +19,12 @@ fn shell_word(text: &str) -> String {
 }
 
 impl Workspace {
-    fn git(&self) -> Git {
-        Git::reading(&self.checkout, self.site.path.clone())
+    fn git_in_checkout(&self) -> Git {
+        self.git().reading(&self.checkout)
     }
 
     async fn remotes(&self, duty: &PullWork) -> Result<Remotes> {
-        let (git, duty) = (self.git(), duty.clone());
+        let (git, duty) = (self.git_in_checkout(), duty.clone());
         blocking(move || Remotes::of(&git, &duty)).await
     }
 
@@ -59,7 +59,8 @@ impl Workspace {
     }
 
     pub async fn fetch(&mut self, duty: &PullWork) -> Result<Result<Fetched, Stop>> {
-        let (git, run, args) = (self.git(), self.site.run, self.remotes(duty).await?.fetch(duty, self.site.run));
+        let (git, run, args) =
+            (self.git_in_checkout(), self.site.run, self.remotes(duty).await?.fetch(duty, self.site.run));
         match self.over_network("fetch", args).await? {
             Ok(_) => blocking(move || git::fetched(&git, run)).await.map(Ok),
             Err(stop) => Ok(Err(stop)),

@@ -1,4 +1,4 @@
-//! What only a worker's bench does: it lasts for one step, keeps clones, and sends branches back.
+//! What only a worker's workspace does: it lasts for one step, keeps clones, and sends branches back.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,21 +6,20 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Workspace, turn};
+use super::Workspace;
 use crate::model::agent::Env;
 use crate::model::fault::{Fault, Result};
 use crate::model::pool::Bytes;
 use crate::model::step::Stop;
-use crate::model::text::hex;
 use crate::model::worktree::Worktree;
 use crate::system::git::bundle::{self, Files};
 use crate::system::git::{self, Git};
-use crate::system::os::places::private_dir;
+use crate::system::os::files::private_dir;
 
 /// Of a branch's commits and its patch together.
 const MAX_RETURNED: u64 = 64 << 20;
 
-/// What a bench has come to know, which the next step's is given.
+/// What a workspace has come to know, which the next step's is given.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stance {
     pub dir: PathBuf,
@@ -53,8 +52,10 @@ impl Workspace {
     /// Returns a checkout of the newest commit of the repository's default branch.
     pub(super) async fn update_clone(&mut self, url: &str) -> Result<Result<PathBuf, Stop>> {
         let folder = self.places.state.join("clones");
-        let clone = folder.join(hex(&Sha256::digest(url)[..8]));
-        let (partial, _turn) = (clone.with_extension("partial"), turn(&self.places).await?);
+        let clone = folder.join(hex::encode(&Sha256::digest(url)[..8]));
+        let (partial, lock, bounds) =
+            (clone.with_extension("partial"), self.places.repository_lock(&clone, "clone"), self.git().bounds);
+        let _alone = crate::system::os::runtime::blocking(move || bounds.lock(&lock, "the clone")).await?;
         let [whole, half] = [&clone, &partial].map(|it| it.display().to_string());
         let commands: &[(&str, &[&str])] = match clone.exists() {
             true => &[
@@ -99,7 +100,7 @@ impl Workspace {
             }
             Ok(returned)
         };
-        self.with_git(tree, export).await
+        self.git().on(tree, export).await
     }
 
     pub(super) async fn peek(&mut self, tree: Worktree, options: Vec<String>) -> Result<Bytes> {
@@ -107,7 +108,7 @@ impl Workspace {
         let diff = move |git: &Git, tree: &Worktree| {
             git::diff(git, tree, &options.iter().map(String::as_str).collect::<Vec<_>>())
         };
-        match self.with_git(tree, diff).await? {
+        match self.git().on(tree, diff).await? {
             diff if diff.len() as u64 > MAX_RETURNED => Err(Fault::conflict("its changes are over 64 MiB").fix(look)),
             diff if self.environment.secrets.is_revealed_by(&String::from_utf8_lossy(&diff)) => {
                 Err(Fault::conflict("its changes hold a secret of the worker").fix(look))
@@ -121,6 +122,6 @@ impl Workspace {
         let file = self.folder.join("child.bundle");
         fs::write(&file, bundle).map_err(|error| Fault::io("write", &file, &error))?;
         let tree = Worktree { repository: self.checkout.clone(), ..tree };
-        self.with_git(tree, move |git, tree| bundle::unpack(git, tree, &file)).await
+        self.git().on(tree, move |git, tree| bundle::unpack(git, tree, &file)).await
     }
 }

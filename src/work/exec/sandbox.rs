@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Workspace;
-use crate::model::agent::{Access, AgentKind};
+use crate::model::agent::Access;
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
 use crate::model::routine::Timeouts;
 use crate::model::step::{AgentTask, Role};
 use crate::model::text::one_line;
 use crate::system::git;
+use crate::system::os::files::private_dir;
 use crate::system::os::keeper::{Exit, Launch};
 use crate::system::os::landlock;
-use crate::system::os::places::private_dir;
 
 /// Where Claude Code and most other programs look for a temporary folder.
 const TEMPORARY: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"];
@@ -53,11 +53,11 @@ impl Workspace {
     /// Codex runs each command in bubblewrap. Where that cannot start, every command fails, and Codex calls it a success.
     pub(super) async fn must_confine(&mut self, task: &AgentTask, role: Role, pass: u32) -> Result<bool> {
         let (profile, is_free) = (&task.profile, task.access == Access::Full || self.site.sandbox.is_some());
-        if profile.kind != AgentKind::Codex || is_free || HAS_BUBBLEWRAP.load(Ordering::Relaxed) {
+        let trial = crate::work::agent::of(profile.kind).facts().sandbox_trial;
+        let Some(trial) = trial.filter(|_| !is_free && !HAS_BUBBLEWRAP.load(Ordering::Relaxed)) else {
             return Ok(false);
-        }
-        let args =
-            profile.leading_args.iter().cloned().chain(["sandbox", "--", "/bin/sh", "-c", ":"].map(str::to_owned));
+        };
+        let args = profile.leading_args.iter().cloned().chain(trial.iter().map(|word| (*word).to_owned()));
         let env = self.environment.changes(role, pass, &profile.env);
         let launch = Launch { program: profile.program.clone(), args: args.collect(), env, ..Launch::default() };
         let tried = self.run_supervised(launch, role, pass, Timeouts { total: Period::minutes(1), idle: None }).await?;

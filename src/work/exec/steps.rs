@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::Workspace;
+use super::{Workspace, check, worktree};
 use crate::model::agent::{Chosen, Wanted};
 use crate::model::check::Finding;
 use crate::model::fan::Items;
-use crate::model::fault::Result;
+use crate::model::fault::{Fault, Result};
 use crate::model::metric::{Metric, Score};
 use crate::model::routine::Timeouts;
 use crate::model::step::{CheckReport, CheckStep, Ledger, Stop, WorkEnd, WorkReport, WorkStep};
@@ -19,43 +19,53 @@ use crate::system::git::{self, Candidate};
 use crate::system::os::runtime::blocking;
 
 pub trait Step: Into<AnyStep> + Send {
-    type Report: Serialize + DeserializeOwned + Send;
+    type Report;
 
-    fn perform(
-        self,
-        workspace: &mut Workspace,
-        ledger: &impl Ledger,
-    ) -> impl Future<Output = Result<Self::Report>> + Send;
+    fn report(any: AnyReport) -> Result<Self::Report>;
 }
 
 macro_rules! steps {
-    (|$workspace:ident, $ledger:ident| $($(#[$when:meta])? $name:ident($($field:ident: $kind:ty),*) -> $report:ty = $body:expr;)*) => {
+    (|$workspace:ident, $ledger:ident| $($name:ident($($field:ident: $kind:ty),*) -> $report:ty = $body:expr;)*) => {
         #[derive(Serialize, Deserialize)]
-        pub enum AnyStep { $($(#[$when])? $name(Box<$name>)),* }
+        pub enum AnyStep { $($name(Box<$name>)),* }
 
-        #[cfg(feature = "temporal")]
+        #[derive(Serialize)]
+        #[serde(untagged)]
+        pub enum AnyReport { $($name(Box<$report>)),* }
+
         impl AnyStep {
-            pub async fn perform(self, workspace: &mut Workspace, ledger: &impl Ledger) -> Result<serde_json::Value> {
-                Ok(match self { $(Self::$name(step) => serde_json::json!(Box::pin(step.perform(workspace, ledger)).await?)),* })
+            pub async fn perform(self, workspace: &mut Workspace, ledger: &impl Ledger) -> Result<AnyReport> {
+                // Boxed, or this future would be as large as the largest step's.
+                Ok(match self {
+                    $(Self::$name(step) => AnyReport::$name(Box::pin(step.perform(workspace, ledger)).await?.into())),*
+                })
+            }
+
+            /// What reads its report, when that has come from a worker.
+            pub fn reader(&self) -> fn(Value) -> serde_json::Result<AnyReport> {
+                match self { $(Self::$name(_) => |report| serde_json::from_value(report).map(AnyReport::$name)),* }
             }
         }
 
         $(
-            $(#[$when])?
             #[derive(Serialize, Deserialize)]
             pub struct $name { $(pub $field: $kind),* }
 
-            $(#[$when])?
             impl From<$name> for AnyStep {
                 fn from(step: $name) -> Self {
                     Self::$name(Box::new(step))
                 }
             }
 
-            $(#[$when])?
             impl Step for $name {
                 type Report = $report;
 
+                fn report(any: AnyReport) -> Result<$report> {
+                    if let AnyReport::$name(report) = any { Ok(*report) } else { Err(Fault::failed("another step has answered")) }
+                }
+            }
+
+            impl $name {
                 #[allow(unused_variables, reason = "few steps spend")]
                 async fn perform(self, $workspace: &mut Workspace, $ledger: &impl Ledger) -> Result<$report> {
                     let Self { $($field),* } = self;
@@ -75,7 +85,7 @@ steps! { |workspace, ledger|
     ReadProgress(file: String) -> Option<Progress> = Ok(workspace.progress(&file).ok());
     Choose(agent: Wanted) -> Chosen = workspace.choose(&agent);
     Work(step: WorkStep) -> WorkReport = Ok(workspace.work(&step, ledger).await);
-    Check(step: CheckStep) -> CheckReport = Ok(workspace.check(&step, ledger).await);
+    Check(step: CheckStep) -> CheckReport = Ok(check::run(workspace, &step, ledger).await);
     List(items: Items) -> Result<Vec<String>, Stop> = workspace.items(&items).await;
 
     RememberMatches(patterns: Vec<String>) -> Vec<String> = workspace.remember_matches(patterns).await;
@@ -83,30 +93,25 @@ steps! { |workspace, ledger|
     ExcuseAdditions() -> () = workspace.excuse_additions().await;
     CheckProtected() -> Finding = Ok(workspace.check_protected().await);
 
-    PlanWorktree(purpose: Purpose) -> Worktree = workspace.plan_worktree(purpose).await;
-    Enter(tree: Worktree) -> bool = workspace.enter(tree).await;
-    MakeWorktree(tree: Worktree) -> bool = workspace.make_worktree(tree).await;
+    PlanWorktree(purpose: Purpose) -> Worktree = worktree::plan(workspace, purpose).await;
+    Enter(tree: Worktree) -> bool = worktree::enter(workspace, tree).await;
+    MakeWorktree(tree: Worktree) -> bool = worktree::make(workspace, tree).await;
     SetUp(script: String, timeouts: Timeouts) -> WorkEnd = workspace.set_up(&script, timeouts).await;
 
     SaveOriginals(tree: Worktree) -> () = blocking(move || git::save_originals(&tree)).await;
-    StartTrials(tree: Worktree) -> String = workspace.with_git(tree, git::start).await;
+    StartTrials(tree: Worktree) -> String = workspace.git().on(tree, git::start).await;
     Sample(metric: Metric, pass: u32) -> Result<Result<Score, String>, Stop> = workspace.sample(&metric, pass).await;
     Guard(metric: Metric, pass: u32) -> Result<Vec<String>, Stop> = workspace.guard(&metric, pass).await;
     FindCandidate(tree: Worktree, best: String) -> Candidate =
-        workspace.with_git(tree, move |git, tree| git::candidate(git, tree, &best)).await;
+        workspace.git().on(tree, move |git, tree| git::candidate(git, tree, &best)).await;
     Restore(tree: Worktree, best: String, contents: String) -> () =
-        workspace.with_git(tree, move |git, tree| git::restore(git, tree, &best, &contents)).await;
+        workspace.git().on(tree, move |git, tree| git::restore(git, tree, &best, &contents)).await;
     Commit(tree: Worktree, contents: String, parent: String, message: String) -> String =
-        workspace.with_git(tree, move |git, _| git::record(git, &contents, &parent, &message)).await;
+        workspace.git().on(tree, move |git, _| git::record(git, &contents, &parent, &message)).await;
 
-    #[cfg(feature = "temporal")]
     FindHome() -> Option<PathBuf> = Ok(crate::system::os::places::user_home());
-    #[cfg(feature = "temporal")]
     UpdateClone(url: String) -> Result<PathBuf, Stop> = workspace.update_clone(&url).await;
-    #[cfg(feature = "temporal")]
-    Export(tree: Worktree) -> super::Returned = workspace.export(tree).await;
-    #[cfg(feature = "temporal")]
+    Export(tree: Worktree) -> super::remote::Returned = workspace.export(tree).await;
     Peek(tree: Worktree, options: Vec<String>) -> crate::model::pool::Bytes = workspace.peek(tree, options).await;
-    #[cfg(feature = "temporal")]
     Import(tree: Worktree, bundle: crate::model::pool::Bytes) -> () = workspace.import(tree, bundle).await;
 }

@@ -7,7 +7,8 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use crate::system::os::places::private_file;
+use crate::system::os;
+use crate::system::os::files::private_file;
 
 const HEAD: u64 = 32 << 20;
 const PART: u64 = 8 << 20;
@@ -33,7 +34,7 @@ fn parts(folder: &Path) -> Vec<u64> {
 
 fn tail(file: &Path, bytes: u64) -> String {
     let mut tail = Vec::new();
-    let _ = File::open(file).and_then(|mut file| {
+    let _ = os::files::open(file).and_then(|mut file| {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
         file.take(bytes).read_to_end(&mut tail)
     });
@@ -171,7 +172,7 @@ impl Reader {
     pub fn read_on(&mut self) -> io::Result<Vec<u8>> {
         let mut piece = Vec::new();
         let left = size_of(self.part) - self.offset;
-        let is_gone = match File::open(path_of(&self.folder, self.part)) {
+        let is_gone = match os::files::open(&path_of(&self.folder, self.part)) {
             Ok(mut file) => {
                 file.seek(SeekFrom::Start(self.offset))?;
                 self.offset += file.take(left.min(256 * 1024)).read_to_end(&mut piece)? as u64;

@@ -1,6 +1,7 @@
 //! A database of each format from 7 on, with what its version said of it. Neither file ever changes.
 
 mod keep;
+mod midway;
 mod moments;
 
 use std::collections::BTreeMap;

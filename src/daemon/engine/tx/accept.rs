@@ -4,163 +4,186 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Page, Tx};
-use crate::daemon::engine::command::{Change, Offer};
-use crate::model::fault::{Fault, FaultKind, Result};
+use super::{Effect, Page, Tx, events, plan};
+use crate::daemon::command::{Change, Offer};
+use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
-use crate::model::routine::{Format, MAX_ROUTINES, Snapshot};
-use crate::model::schedule_state::{Origin, Phase, RoutineState, ScheduleState};
+use crate::model::limit::Window;
+use crate::model::routine::{Format, MAX_ROUTINES, Routine, Snapshot};
+use crate::model::schedule_state::{Origin, Phase, RoutineState};
+use crate::rules::budget;
 use crate::rules::routine;
 use crate::rules::schedule::phases;
 use crate::system::store::Record;
 
-/// What the routines folders hold.
-#[derive(Debug, Default)]
-pub struct Scan {
-    /// Only the text of each: a whole fleet, parsed, would take several times the memory.
-    pub files: Vec<(RoutineName, Snapshot)>,
-    pub problems: Vec<Fault>,
+/// What a look at the routines folders has found.
+#[derive(Debug, Clone)]
+pub enum Finding {
+    /// Only its text: a whole fleet, parsed, would take several times the memory. With the file that held its name, if
+    /// that has let go of it.
+    File { snapshot: Snapshot, in_place_of: Option<PathBuf> },
+    /// The file that a routine came from no longer defines it.
+    Left { name: RoutineName, file: PathBuf, reason: String },
 }
 
-impl Tx<'_> {
-    pub fn add(&mut self, offers: Vec<Offer>, replace: bool) -> Result<()> {
-        let mut files: HashMap<RoutineName, PathBuf> = HashMap::new();
-        for offer in offers {
-            let (name, file) = (&offer.routine.name, &offer.snapshot.file);
-            if let Some(other) = files.insert(name.clone(), file.clone()).filter(|other| other != file) {
-                let message = format!("{} and {} are both named `{name}`", other.display(), file.display());
-                return Err(Fault::bad_input(message).fix("give one of them another `name`"));
-            }
-            self.accept(offer, Origin::Added, |_, _| replace)?;
+pub(super) fn add(tx: &mut Tx<'_>, offers: Vec<Offer>, replace: bool) -> Result<()> {
+    let (mut files, mut count) = (HashMap::<RoutineName, PathBuf>::new(), None);
+    for offer in offers {
+        let (name, file) = (&offer.routine.name, &offer.snapshot.file);
+        if let Some(other) = files.insert(name.clone(), file.clone()).filter(|other| other != file) {
+            let message = format!("{} and {} are both named `{name}`", other.display(), file.display());
+            return Err(Fault::bad_input(message).fix("give one of them another `name`"));
         }
-        Ok(())
+        accept(tx, offer, Origin::Added, |_, _| replace, &mut count)?;
+    }
+    Ok(())
+}
+
+/// A broken file is no finding, so its last good revision runs on.
+pub fn sync(tx: &mut Tx<'_>, findings: Vec<Finding>) -> Result<()> {
+    let mut count = None;
+    for finding in findings {
+        let taken = tx.attempt(|tx| match finding {
+            Finding::File { snapshot, in_place_of } => {
+                let offer = Offer { routine: routine::parse(&snapshot)?.routine, snapshot };
+                let may_take = |record: &Record, file: &Path| {
+                    record.origin == Origin::Folder && in_place_of.as_deref() == Some(file)
+                };
+                accept(tx, offer, Origin::Folder, may_take, &mut count)
+            }
+            Finding::Left { name, file, reason } => leave(tx, &name, &file, reason),
+        });
+        match taken {
+            Err(fault) if !fault.may_pass => tx.receipt.problems.push(fault),
+            other => other?,
+        }
+    }
+    Ok(())
+}
+
+/// Unless it has been given another file since the look.
+fn leave(tx: &mut Tx<'_>, name: &RoutineName, file: &Path, reason: String) -> Result<()> {
+    let Some(mut page) = tx.page_of(name)? else { return Ok(()) };
+    let Record { revision, origin, standing, .. } = &mut page.record;
+    let is_over = standing.phase.state() == RoutineState::Finished;
+    if is_over || *origin != Origin::Folder || tx.db.snapshot(name, *revision)?.file != file {
+        return Ok(());
+    }
+    let phase = if standing.phase == Phase::Paused { Phase::Shelved } else { Phase::Orphaned };
+    let left = phases::finish(&page.routine, standing, phase, reason, tx.at);
+    plan::conclude(tx, page, left, Change::Finished)
+}
+
+/// `may_take` says whether a name may be taken from the routine, and the file, that hold it. It changes nothing
+/// before it refuses.
+fn accept(
+    tx: &mut Tx<'_>,
+    offer: Offer,
+    origin: Origin,
+    may_take: impl Fn(&Record, &Path) -> bool,
+    count: &mut Option<usize>,
+) -> Result<()> {
+    let Offer { snapshot, routine } = offer;
+    let (name, at) = (routine.name.clone(), tx.at);
+    events::refuse_cycle(tx, &routine, &snapshot.origin())?;
+    let Some(stored) = tx.db.record(&name)? else {
+        make_room(tx, &name, count)?;
+        let revision = tx.db.save_snapshot(&name, &snapshot, at.now)?;
+        let mut record = Record { name, revision, origin, standing: phases::fresh(&routine, at.now, at.zone) };
+        record.standing.is_braked = tx.db.put_under_brake(&record.name)?;
+        return plan::conclude(
+            tx,
+            Page { record, routine: Arc::new(routine), stored: None },
+            Vec::new(),
+            Change::Added,
+        );
+    };
+
+    let before = tx.db.snapshot(&name, stored.revision)?;
+    let (moved, edited) = (before.file != snapshot.file, before.text != snapshot.text);
+    // A line that has been written to a file is the same routine.
+    let is_saved_line = before.format == Format::Line && !edited;
+    let phase = stored.standing.phase;
+    match phase {
+        Phase::Removed if origin == Origin::Folder && !moved && !edited => return Ok(()),
+        Phase::Removed => make_room(tx, &name, count)?,
+        _ if moved && !is_saved_line && !may_take(&stored, &before.file) => {
+            return Err(name_is_held(&name, &snapshot, &before, origin));
+        }
+        _ => {}
     }
 
-    /// A broken file is no offer and is not gone, so its last good revision runs on.
-    pub fn sync_folders(&mut self, scan: Scan, exists: impl Fn(&Path) -> bool) -> Result<()> {
-        let names: HashMap<_, _> =
-            scan.files.iter().map(|(name, snapshot)| (snapshot.file.clone(), name.clone())).collect();
-        let left_by = |record: &Record, file: &Path| match names.get(file) {
-            _ if record.origin != Origin::Folder => None,
-            Some(name) => (*name != record.name).then(|| format!("its file now defines `{name}`")),
-            None => (!exists(file)).then(|| "its file was deleted".to_owned()),
-        };
-        self.receipt.problems = scan.problems;
-        for (_, snapshot) in scan.files {
-            let offer = routine::parse(&snapshot).map(|parsed| Offer { routine: parsed.routine, snapshot });
-            match offer.and_then(|it| self.accept(it, Origin::Folder, |record, file| left_by(record, file).is_some())) {
-                Err(fault) if fault.kind == FaultKind::BadInput => self.receipt.problems.push(fault),
-                other => other?,
-            }
+    let old = routine::parse(&before).map_or_else(|_| routine.clone(), |parsed| parsed.routine);
+    let mut record = stored.clone();
+    let standing = &mut record.standing;
+    // A file that was renamed inside a folder is the same routine; one put in another's place by hand is not.
+    let replaced = moved && origin == Origin::Added && !is_saved_line;
+    let (left, change) = match phase {
+        Phase::Active | Phase::Paused if !replaced && (edited || moved) => {
+            (phases::revise(&old, &routine, standing, at), Change::Updated)
         }
-        for record in
-            self.db.records()?.into_iter().filter(|record| record.standing.phase.state() != RoutineState::Finished)
-        {
-            let Some(reason) = left_by(&record, &self.db.snapshot(&record.name, record.revision)?.file) else {
-                continue;
-            };
-            let Some(mut page) = self.page_of(&record.name)? else { continue };
-            let phase = if record.standing.phase == Phase::Paused { Phase::Shelved } else { Phase::Orphaned };
-            let left = phases::finish(&page.routine, &mut page.record.standing, phase, reason, self.at);
-            self.conclude(page, left, Change::Finished)?;
+        // The room that it makes is for the run that needed it, and not for a new one.
+        Phase::Finished if !replaced && old.differs_only_in_limits(&routine) => (Vec::new(), Change::Updated),
+        Phase::Orphaned | Phase::Shelved if !edited && !replaced => {
+            (phases::resume(&routine, standing, at), Change::Resumed)
         }
-        Ok(())
+        _ if edited || replaced || phase == Phase::Removed => {
+            let left = phases::finish(&old, standing, Phase::Finished, String::new(), at);
+            phases::restart(&old, &routine, standing, at);
+            let restarted = if phase.state() == RoutineState::Finished { Change::Restarted } else { Change::Updated };
+            (left, if phase == Phase::Removed { Change::Added } else { restarted })
+        }
+        _ => (Vec::new(), Change::Unchanged),
+    };
+    if standing.phase == Phase::Active && phase != Phase::Active {
+        // No file starts work while the brake is on.
+        standing.is_braked = tx.db.put_under_brake(&name)?;
+        if phase == Phase::Shelved {
+            phases::pause(standing, "as it was before its file went".to_owned());
+        }
     }
-
-    /// `may_take` says whether a name may be taken from the routine, and the file, that hold it. It changes nothing
-    /// before it refuses.
-    fn accept(&mut self, offer: Offer, origin: Origin, may_take: impl Fn(&Record, &Path) -> bool) -> Result<()> {
-        let Offer { snapshot, routine } = offer;
-        let (name, at) = (routine.name.clone(), self.at);
-        self.refuse_cycle(&routine, &snapshot.origin())?;
-        let Some(stored) = self.db.record(&name)? else {
-            self.make_room(&name)?;
-            let revision = self.db.save_snapshot(&name, &snapshot, at.now)?;
-            let mut record = Record { name, revision, origin, standing: phases::fresh(&routine, at.now, at.zone) };
-            self.hold_under_brake(&mut record.standing)?;
-            return self.conclude(Page { record, routine: Arc::new(routine), stored: None }, Vec::new(), Change::Added);
-        };
-
-        let before = self.db.snapshot(&name, stored.revision)?;
-        let (moved, edited) = (before.file != snapshot.file, before.text != snapshot.text);
-        // A line that has been written to a file is the same routine.
-        let is_saved_line = before.format == Format::Line && !edited;
-        let phase = stored.standing.phase;
-        match phase {
-            Phase::Removed if origin == Origin::Folder && !moved && !edited => return Ok(()),
-            Phase::Removed => self.make_room(&name)?,
-            _ if moved && !is_saved_line && !may_take(&stored, &before.file) => {
-                return Err(name_is_held(&name, &snapshot, &before, origin));
-            }
-            _ => {}
-        }
-
-        let old = routine::parse(&before).map_or_else(|_| routine.clone(), |parsed| parsed.routine);
-        let mut record = stored.clone();
-        let standing = &mut record.standing;
-        // A file that was renamed inside a folder is the same routine; one put in another's place by hand is not.
-        let replaced = moved && origin == Origin::Added && !is_saved_line;
-        let (left, change) = match phase {
-            Phase::Active | Phase::Paused | Phase::Braked if !replaced && (edited || moved) => {
-                (phases::revise(&old, &routine, standing, at), Change::Updated)
-            }
-            Phase::Orphaned | Phase::Shelved if !edited && !replaced => {
-                (phases::resume(&routine, standing, at), Change::Resumed)
-            }
-            _ if edited || replaced || phase == Phase::Removed => {
-                let left = phases::finish(&old, standing, Phase::Finished, String::new(), at);
-                phases::restart(&old, &routine, standing, at);
-                let restarted =
-                    if phase.state() == RoutineState::Finished { Change::Restarted } else { Change::Updated };
-                (left, if phase == Phase::Removed { Change::Added } else { restarted })
-            }
-            _ => (Vec::new(), Change::Unchanged),
-        };
-        if standing.phase == Phase::Active && phase != Phase::Active {
-            match phase {
-                Phase::Shelved => phases::pause(standing, Phase::Paused, "as it was before its file went".to_owned()),
-                _ => self.hold_under_brake(standing)?,
-            }
-        }
-        if old.notify.quiet_hours != routine.notify.quiet_hours {
-            self.ops(&routine).review_quiet_hours()?;
-        }
-        if before != snapshot {
-            record.revision = self.db.save_snapshot(&name, &snapshot, at.now)?;
-        }
-        if moved || origin == Origin::Folder {
-            record.origin = origin;
-        }
-        self.conclude(Page { record, routine: Arc::new(routine), stored: Some(stored) }, left, change)
+    let per_run = |it: &Routine| {
+        let limits = budget::limits(it, tx.config).into_iter();
+        limits.filter(|limit| limit.window == Window::Run).collect::<Vec<_>>()
+    };
+    if edited && per_run(&old) != per_run(&routine) {
+        tx.db.forget_allowances(&name)?;
     }
-
-    /// No file starts work while the brake is on.
-    fn hold_under_brake(&self, standing: &mut ScheduleState) -> Result<()> {
-        if self.db.is_braked()? {
-            phases::brake(standing);
-        }
-        Ok(())
+    if old.notify.quiet_hours != routine.notify.quiet_hours {
+        tx.ops(&routine).review_quiet_hours()?;
     }
-
-    fn make_room(&mut self, name: &RoutineName) -> Result<()> {
-        let count = self.routine_count.map_or_else(|| self.db.routine_count(), Ok)?;
-        if count >= MAX_ROUTINES {
-            return Err(Fault::bad_input(format!("`{name}` would pass the limit of 100,000 routines"))
-                .fix("remove some with `loopctl rm`"));
-        }
-        self.routine_count = Some(count + 1);
-        Ok(())
+    if before != snapshot {
+        record.revision = tx.db.save_snapshot(&name, &snapshot, at.now)?;
     }
-
-    /// To be called while the old default zone is still in force.
-    pub fn leave_zone(&mut self) -> Result<()> {
-        for record in self.db.records()? {
-            let Some(mut page) = self.page_of(&record.name)? else { continue };
-            let left = phases::leave_zone(&page.routine, &mut page.record.standing, self.at);
-            self.replan(&mut page, left)?;
-        }
-        Ok(())
+    if moved || origin == Origin::Folder {
+        record.origin = origin;
     }
+    let routine = Arc::new(routine);
+    tx.effects.extend(edited.then(|| Effect::Revised(Arc::clone(&routine))));
+    plan::conclude(tx, Page { record, routine, stored: Some(stored) }, left, change)
+}
+
+/// `count` is that of the routines, once it is known.
+fn make_room(tx: &Tx<'_>, name: &RoutineName, count: &mut Option<usize>) -> Result<()> {
+    let before = count.map_or_else(|| tx.db.routine_count(), Ok)?;
+    if before >= MAX_ROUTINES {
+        return Err(Fault::bad_input(format!("`{name}` would pass the limit of 100,000 routines"))
+            .fix("remove some with `loopctl rm`"));
+    }
+    *count = Some(before + 1);
+    Ok(())
+}
+
+/// To be called while the old default zone is still in force.
+pub fn leave_zone(tx: &mut Tx<'_>) -> Result<()> {
+    for record in tx.db.records()? {
+        tx.apart(&record.name, None, |tx| {
+            let Some(mut page) = tx.page_of(&record.name)? else { return Ok(()) };
+            let left = phases::leave_zone(&page.routine, &mut page.record.standing, tx.at);
+            plan::replan(tx, &mut page, left)
+        })?;
+    }
+    Ok(())
 }
 
 fn name_is_held(name: &RoutineName, offered: &Snapshot, holder: &Snapshot, origin: Origin) -> Fault {

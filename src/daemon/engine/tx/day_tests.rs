@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
 
-use super::{Effect, Tx};
-use crate::daemon::engine::command::Offer;
+use super::{Effect, Tx, accept, plan, settle, tasks};
+use crate::daemon::command::Offer;
 use crate::model::check::{Finding, Proof, Verdict};
 use crate::model::config::Config;
 use crate::model::fault::Result;
-use crate::model::notice::Channel;
+use crate::model::notice::{Channel, ChannelKind};
 use crate::model::period::Period;
 use crate::model::routine::Routine;
 use crate::model::run::RunState;
@@ -40,13 +40,16 @@ struct Day {
 impl Day {
     fn new(keys: &str, file: &str) -> Self {
         let (text, start) = (format!("checklist = 'c.md'\n{keys}"), "2027-01-04T00:00:00Z".parse().unwrap());
-        let config = Config { channels: [("c".to_owned(), Channel::Desktop)].into(), ..Config::new(TimeZone::UTC) };
+        let config = Config {
+            channels: [("c".to_owned(), Channel::of(ChannelKind::Desktop))].into(),
+            ..Config::new(TimeZone::UTC)
+        };
         let (gates, agent) = (Verdict::No(Proof::Verified), |_: &str| "HEARTBEAT_OK".to_owned());
         let (connection, routine, file) = (in_memory().unwrap(), routine(&text), file.to_owned());
         let mut day =
             Self { connection, config, routine, start, now: start, wake: None, file, gates, agent, calls: Vec::new() };
         let offer = Offer { snapshot: snapshot(&text), routine: day.routine.clone() };
-        day.transact(|tx| tx.add(vec![offer], false));
+        day.transact(|tx| accept::add(tx, vec![offer], false));
         day
     }
 
@@ -63,7 +66,7 @@ impl Day {
     fn edit(&mut self, file: &str) {
         let (name, checklist) = (self.routine.name.clone(), checklist::parse(file, None));
         file.clone_into(&mut self.file);
-        self.transact(|tx| tx.take_in(&name, &checklist));
+        self.transact(|tx| tasks::take_in(tx, &name, &checklist));
     }
 
     /// Lives until this many hours after the start. Each run takes 20 seconds.
@@ -73,7 +76,7 @@ impl Day {
             while self.perform_run() {}
             let Some(wake) = self.wake.filter(|wake| *wake < end) else { break };
             self.now = self.now.max(wake);
-            self.transact(|tx| tx.claim(&name));
+            self.transact(|tx| plan::claim(tx, &name));
         }
         self.now = end;
         self
@@ -110,7 +113,7 @@ impl Day {
             }
         };
         self.now = Period::seconds(20).after(self.now);
-        self.transact(|tx| tx.settle(run.id, &ending.into()));
+        self.transact(|tx| settle::settle(tx, run.id, &ending.into()));
         true
     }
 
@@ -119,7 +122,7 @@ impl Day {
         let db = Db::from(&self.connection);
         let next = || db.next_parcels(self.start).unwrap().pop().inspect(|parcel| db.delete_parcel(parcel.id).unwrap());
         std::iter::from_fn(next)
-            .map(|parcel| format!("{} {}", parcel.ready_at.strftime("%d %R"), parcel.message.title))
+            .map(|parcel| format!("{} {}", parcel.ready_at.strftime("%d %R"), parcel.message.unwrap().title))
             .collect()
     }
 }
@@ -229,7 +232,7 @@ fn an_edit_of_the_quiet_hours_applies_to_what_waits() {
     let mut day = Day::new("[notify]\nquiet_hours = '00:00-23:00'", "Look.");
     day.agent = |_| "Urgent.".to_owned();
     let offer = Offer { snapshot: snapshot("checklist = 'c.md'"), routine: routine("checklist = 'c.md'") };
-    day.until(1).transact(|tx| tx.add(vec![offer], false));
+    day.until(1).transact(|tx| accept::add(tx, vec![offer], false));
     assert_eq!(day.messages(), ["04 01:00 r"]);
 }
 

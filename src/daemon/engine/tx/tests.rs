@@ -8,16 +8,17 @@ use jiff::tz::TimeZone;
 use proptest::prelude::*;
 use rusqlite::Connection;
 
-use super::{Effect, Ticket, Tx};
-use crate::daemon::engine::command::Offer;
+use super::{Effect, Tx, accept, brake, control, plan, settle};
+use crate::daemon::command::Offer;
 use crate::daemon::engine::wakes::Wakes;
-use crate::daemon::run::Conclusion;
+use crate::daemon::ops::Conclusion;
 use crate::model::config::Config;
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::period::Period;
 use crate::model::routine::Trigger;
 use crate::model::run::{Ending, Outcome, RunState, Skip};
+use crate::rules::lifecycle::Ticket;
 use crate::rules::routine::tests::{routine, seeded, snapshot};
 use crate::system::store::{Db, in_memory};
 
@@ -107,7 +108,7 @@ impl World {
     fn transact(&mut self, commit: bool, work: impl FnOnce(&mut Tx<'_>) -> Result<()>) {
         let transaction = self.connection.transaction().unwrap();
         let mut tx = Tx::new(Db::from(&*transaction), &self.config, self.now, self.up_since);
-        tx.recover(|id| self.running.is_some_and(|(own, _)| own == id), |_| true).unwrap();
+        settle::recover(&mut tx, |id| self.running.is_some_and(|(own, _)| own == id), |_| true).unwrap();
         let refused = work(&mut tx).is_err();
         let effects = tx.effects;
         if refused || !commit {
@@ -116,10 +117,15 @@ impl World {
         transaction.commit().unwrap();
         for effect in effects {
             match effect {
-                Effect::Queue(ticket) => drop(self.queue.insert(ticket.run.id, ticket)),
+                Effect::Queue(ticket) => drop(self.queue.insert(ticket.run.id, *ticket)),
                 Effect::Unqueue(id) => drop(self.queue.remove(&id)),
                 Effect::Wake(name, wake) => self.wakes.set(name, wake),
-                Effect::Watch(..) | Effect::Listen(..) | Effect::Ended(..) | Effect::Turned(..) => {}
+                Effect::Damaged(.., why) => panic!("{why}"),
+                Effect::Watch(..)
+                | Effect::Listen(..)
+                | Effect::Revised(_)
+                | Effect::Ended(..)
+                | Effect::Turned(..) => {}
             }
         }
     }
@@ -131,9 +137,9 @@ impl World {
             if let Some(id) = ended {
                 let endings =
                     [Ending::new(Outcome::Ok, ""), Ending::new(Outcome::Failed, ""), Ending::skipped(Skip::Gate, "")];
-                tx.settle(id, &Conclusion::from(endings[id.0 as usize / 3 % 3].clone())).unwrap();
+                settle::settle(tx, id, &Conclusion::from(endings[id.0 as usize / 3 % 3].clone())).unwrap();
             }
-            due.iter().for_each(|name| tx.claim(name).unwrap());
+            due.iter().for_each(|name| plan::claim(tx, name).unwrap());
             Ok(())
         });
         self.running = self.running.filter(|_| ended.is_none() || !commit);
@@ -167,7 +173,7 @@ impl World {
                 (self.up_since, self.wakes, self.queue, self.running) =
                     (self.now, Wakes::default(), BTreeMap::new(), None);
                 (0..NAMES.len()).for_each(|index| self.wakes.set(name(index), Some(Timestamp::UNIX_EPOCH)));
-                self.transact(true, |tx| tx.review_queue());
+                self.transact(true, settle::adopt_queue);
             }
             Event::Suspend(minutes) => self.now = Period::minutes(minutes).after(self.now),
             Event::ClockBack(minutes) => self.now = Period::minutes(minutes).before(self.now),
@@ -180,11 +186,11 @@ impl World {
             Event::Edit { routine: index, trigger, option } => self.edit(index, TRIGGERS[trigger], OPTIONS[option]),
             Event::Remove(index) => {
                 self.oracles[index].switch(None, self.now, &self.config.timezone);
-                self.transact(true, |tx| tx.remove(&name(index)));
+                self.transact(true, |tx| control::remove(tx, &name(index)));
             }
-            Event::Pause(index) => self.transact(true, |tx| tx.pause(&name(index))),
-            Event::Brake => self.transact(true, |tx| tx.brake()),
-            Event::ResumeAll => self.transact(true, |tx| tx.resume_all()),
+            Event::Pause(index) => self.transact(true, |tx| control::pause(tx, &name(index))),
+            Event::Brake => self.transact(true, brake::pull),
+            Event::ResumeAll => self.transact(true, brake::resume_all),
         }
         self.latest = self.latest.max(self.now);
         self.round(true);
@@ -200,7 +206,7 @@ impl World {
             Some((current, _)) if *current == trigger => {}
             _ => oracle.switch(Some(trigger), self.now, &self.config.timezone),
         }
-        self.transact(true, |tx| tx.add(vec![offer], false));
+        self.transact(true, |tx| accept::add(tx, vec![offer], false));
     }
 }
 

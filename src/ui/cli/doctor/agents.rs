@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use super::{Finding, Level, first_line, output_of};
 use crate::daemon::report::AgentSetup;
 use crate::model::agent::{AgentKind, Profile};
 use crate::model::config::Config;
 use crate::system::load::Surroundings;
 use crate::ui::cli::style::METERS;
-use crate::work::agent::choice;
+use crate::work::agent::kinds::Answer;
+use crate::work::agent::{self, choice};
 
 pub(super) async fn agent(setup: AgentSetup, config: &Config, around: &Surroundings) -> Finding {
     let is_default = setup.name.eq_ignore_ascii_case(&around.default_agent(config));
@@ -35,7 +34,7 @@ pub(super) async fn agent(setup: AgentSetup, config: &Config, around: &Surroundi
     let metering = format!("{} meter, as {} ({METERS})", setup.metering.meter, setup.metering.why);
     match (setup.problem, program) {
         (Some(problem), _) => finding.add(lacking, [problem]),
-        _ if setup.can_call && setup.pays.is_none() && profile.kind == AgentKind::Codex => {
+        _ if setup.can_call && setup.pays.is_none() && agent::of(profile.kind).facts().login.is_chatgpt => {
             let doubt =
                 format!("it can make a call only if its server asks for no key, as it pays {}", setup.pays_note);
             finding.add(Level::Warning, [doubt, metering]);
@@ -54,22 +53,13 @@ pub(super) async fn agent(setup: AgentSetup, config: &Config, around: &Surroundi
     finding
 }
 
-/// For a login in a place that loopd does not read, such as a keyring. Neither question calls a model.
+/// For a login in a place that loopd does not read, such as a keyring.
 async fn says_it_is_logged_in(profile: &Profile, program: &Path) -> bool {
-    let ask = async |question: [&str; 2]| {
-        let args: Vec<_> = profile.leading_args.iter().map(String::as_str).chain(question).collect();
-        output_of(program, &args, &profile.env).await
-    };
-    match profile.kind {
-        AgentKind::Claude => ask(["auth", "status"])
-            .await
-            .and_then(|said| serde_json::from_slice::<Value>(&said.stdout).ok())
-            .is_some_and(|status| status["loggedIn"] == true && status["apiProvider"] == "firstParty"),
-        AgentKind::Codex => {
-            ask(["login", "status"]).await.is_some_and(|said| said.status.success() && !said.stderr.is_empty())
-        }
-        _ => false,
-    }
+    let Some(question) = agent::of(profile.kind).facts().login.question else { return false };
+    let args: Vec<_> = profile.leading_args.iter().map(String::as_str).chain(question.args.iter().copied()).collect();
+    output_of(program, &args, &profile.env).await.is_some_and(|said| {
+        (question.is_yes)(&Answer { has_succeeded: said.has_succeeded(), stdout: &said.stdout, stderr: &said.stderr })
+    })
 }
 
 /// Any other program may take `--version` for a prompt, and is not asked.

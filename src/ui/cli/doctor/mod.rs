@@ -3,7 +3,7 @@
 mod agents;
 
 use std::path::Path;
-use std::process::{ExitCode, Output, Stdio};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -13,7 +13,7 @@ use serde::Serialize;
 use self::agents::agent;
 use super::Cli;
 use super::style::{BAD, BOLD, DIM, GOOD, WARY, paint, plain};
-use crate::daemon::report::{ChannelSetup, Setup, Status};
+use crate::daemon::report::{ChannelSetup, Reports, Setup, Status};
 use crate::model::agent::Env;
 use crate::model::config::Config;
 use crate::model::fault::Result;
@@ -21,7 +21,8 @@ use crate::model::run::RunState;
 use crate::model::schedule_state::RoutineState;
 use crate::model::text::{counted, one_line};
 use crate::system::load::{self, Surroundings};
-use crate::system::store;
+use crate::system::os::helper::{Finished, Helper};
+use crate::system::os::keeper::Launch;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -121,7 +122,7 @@ impl Cli {
         let Ok(size) = file.metadata().map(|it| it.len()) else {
             return finding(Level::Absent, format!("there is none yet at {}", file.display()));
         };
-        if let Err(fault) = store::read(&file, |db| db.verify()) {
+        if let Err(fault) = Reports::alone(self.places.clone()).verify() {
             return finding(Level::Problem, fault.to_string());
         }
         let mut finding = finding(Level::Ok, format!("{} is sound, {} KiB", file.display(), size.div_ceil(1024)));
@@ -160,10 +161,7 @@ async fn service() -> Finding {
 /// With what the runs of pools are waiting for.
 async fn temporal(config: &Config, status: Option<&Status>) -> Option<Finding> {
     let server = config.temporal.as_ref()?;
-    #[cfg(feature = "temporal")]
-    let probe = async { crate::daemon::pool::Link::of(config)?.probe().await }.await;
-    #[cfg(not(feature = "temporal"))]
-    let probe: Result<()> = Err(crate::model::fault::Diagnostic::without_temporal("[temporal]").into());
+    let probe = async { crate::daemon::run::pools("[temporal]")?.probe(config).await }.await;
     let finding = |level, detail| Finding::new("loopd", "temporal", level, detail);
     if let Err(fault) = probe {
         return Some(finding(Level::Problem, fault.to_string()));
@@ -175,10 +173,9 @@ async fn temporal(config: &Config, status: Option<&Status>) -> Option<Finding> {
     Some(finding)
 }
 
-async fn output_of(program: &Path, args: &[&str], env: &Env) -> Option<Output> {
-    let mut command = tokio::process::Command::new(program);
-    let output = command.args(args).envs(env).stdin(Stdio::null()).kill_on_drop(true).output();
-    tokio::time::timeout(PATIENCE, output).await.ok()?.ok()
+async fn output_of(program: &Path, args: &[&str], env: &Env) -> Option<Finished> {
+    let env = env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
+    Helper::new(Launch { env, ..Launch::of(program, args) }, PATIENCE).run().await.ok()
 }
 
 async fn first_line(program: &Path, args: &[&str]) -> Option<String> {

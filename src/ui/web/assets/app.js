@@ -5,7 +5,7 @@ const byId = (id) => document.getElementById(id);
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 const pause = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const post = (path, body) =>
-  fetch(path, { method: "POST", headers: { "content-type": "application/json" }, body });
+  fetch(path, { method: "POST", headers: { "content-type": "application/json", "x-loopd-dashboard": "1" }, body });
 
 // Makes `old` like `fresh` in place, so that focus, typed text, scrolling and open details survive.
 function morph(old, fresh) {

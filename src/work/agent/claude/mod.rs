@@ -4,14 +4,20 @@ mod settings;
 mod stream;
 mod wire;
 
+use std::path::{Path, PathBuf};
+
 use serde_json::json;
 
 use self::settings::{CLOUD_SWITCHES, KEY_VARIABLES};
 pub(super) use self::settings::{Settings, is_alias};
 pub(super) use self::stream::Stream;
 use super::allow::own_name;
+use super::kinds::{Agent, Answer, COMMANDS_ARE_FREE, Facts, Login, LoginQuestion};
+use super::models::Model;
+use super::own::Own;
+use super::route::{Provider, Variables};
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::{Access, SessionId};
+use crate::model::agent::{Access, Profile, SessionId};
 use crate::model::step::AgentTask;
 use crate::model::tool::ToolName;
 
@@ -27,7 +33,74 @@ const DEFAULT_ENV: &[(&str, &str)] = &[
     ("DISABLE_AUTOUPDATER", "1"),
 ];
 
-pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+pub struct Claude;
+
+impl Agent for Claude {
+    fn facts(&self) -> Facts {
+        let is_yes = |answer: &Answer<'_>| {
+            let status: serde_json::Value = serde_json::from_slice(answer.stdout).unwrap_or_default();
+            status["loggedIn"] == true && status["apiProvider"] == "firstParty"
+        };
+        let question = Some(LoginQuestion { args: &["auth", "status"], is_yes });
+        Facts {
+            npm_package: Some("@anthropic-ai/claude-code"),
+            cheap_model: Some("haiku"),
+            unseen: "title and compaction calls are unseen until the pass ends",
+            login: Login { command: "claude auth login", passes_the_proxy: true, question, ..Login::default() },
+            insists_on_a_key: true,
+            ..Facts::default()
+        }
+    }
+
+    fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+        invocation(task, setting)
+    }
+
+    fn provider(&self, _: &Profile) -> Option<Provider> {
+        Some(Provider::Anthropic)
+    }
+
+    fn own(&self, profile: &Profile, variables: Variables<'_>) -> Own {
+        Settings::read(variables).own(profile)
+    }
+
+    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+        let variables = setting.variables;
+        vec![
+            variables.folder("CLAUDE_CONFIG_DIR", ".claude"),
+            variables.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
+            variables.folder("XDG_CACHE_HOME", ".cache").join("claude-cli-nodejs"),
+        ]
+    }
+
+    fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model> {
+        let settings = Settings::read(variables);
+        Some(Model::chosen(profile, settings.model(dir), |name| settings.in_full(name, profile)))
+    }
+
+    fn mcp_servers(&self, variables: Variables<'_>, dir: &Path) -> Vec<String> {
+        Settings::read(variables).mcp_servers(dir)
+    }
+
+    fn own_headers(&self, variables: Variables<'_>) -> Vec<(String, String)> {
+        Settings::read(variables).headers()
+    }
+
+    fn opens_server(&self, server: &str, _: Access, variables: Variables<'_>, dir: &Path) -> bool {
+        Settings::read(variables).allows(server, dir)
+    }
+
+    fn cannot_allow(&self, _: &str) -> Option<&'static str> {
+        None
+    }
+
+    fn access_caveat(&self, access: Access) -> Option<&'static str> {
+        let reads = "commands that Claude Code's own settings allow still run, and may write";
+        Some(if access == Access::Read { reads } else { COMMANDS_ARE_FREE })
+    }
+}
+
+fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let profile = &task.profile;
     let mut it = Invocation { env: setting.unless_set(DEFAULT_ENV), ..Invocation::of(profile, &task.prompt) };
     it.add(&["-p", "--output-format", "stream-json", "--verbose"]);

@@ -4,17 +4,76 @@ mod rollout;
 mod settings;
 mod stream;
 
+use std::path::{Path, PathBuf};
+
 use toml::{Table, Value};
 
 pub(super) use self::settings::{DEFAULT_MODEL, Settings};
 pub(super) use self::stream::Stream;
 use super::allow::{Common, lacking, spelled};
+use super::kinds::{Agent, Answer, Facts, Login, LoginQuestion};
+use super::models::Model;
+use super::own::Own;
+use super::route::{Provider, Variables};
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::{Access, Meter};
+use crate::model::agent::{Access, Meter, Profile};
 use crate::model::step::AgentTask;
 use crate::model::tool::ToolName;
 
-pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+pub struct Codex;
+
+impl Agent for Codex {
+    fn facts(&self) -> Facts {
+        let is_yes = |answer: &Answer<'_>| answer.has_succeeded && !answer.stderr.is_empty();
+        let question = Some(LoginQuestion { args: &["login", "status"], is_yes });
+        Facts {
+            npm_package: Some("@openai/codex"),
+            cheap_model: Some("gpt-6-luna"),
+            unseen: "title and compaction calls that Codex does not record are unseen",
+            login: Login { command: "codex login", is_held_back: true, is_chatgpt: true, question, ..Login::default() },
+            key_variable: Some("CODEX_API_KEY"),
+            lists_its_servers: true,
+            sandbox_trial: Some(&["sandbox", "--", "/bin/sh", "-c", ":"]),
+            ..Facts::default()
+        }
+    }
+
+    fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+        invocation(task, setting)
+    }
+
+    fn provider(&self, _: &Profile) -> Option<Provider> {
+        Some(Provider::OpenAi)
+    }
+
+    fn own(&self, profile: &Profile, variables: Variables<'_>) -> Own {
+        Settings::read(variables).own(profile)
+    }
+
+    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+        vec![setting.variables.folder("CODEX_HOME", ".codex")]
+    }
+
+    fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model> {
+        Some(Model::chosen(profile, Settings::read(variables).model(dir), |name| {
+            name.unwrap_or(DEFAULT_MODEL).to_owned()
+        }))
+    }
+
+    fn mcp_servers(&self, variables: Variables<'_>, dir: &Path) -> Vec<String> {
+        Settings::read(variables).mcp_servers(dir)
+    }
+
+    fn cannot_allow(&self, name: &str) -> Option<&'static str> {
+        Common::of(name).is_none().then_some("Codex takes only MCP servers, their tools and WebSearch")
+    }
+
+    fn access_caveat(&self, _: Access) -> Option<&'static str> {
+        None
+    }
+}
+
+fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let profile = &task.profile;
     let mut it = Invocation::of(profile, &task.prompt);
     it.add(&["exec", "--json", "--skip-git-repo-check", "-c", "approval_policy=never"]);

@@ -4,13 +4,19 @@ mod chats;
 mod settings;
 mod stream;
 
+use std::path::{Path, PathBuf};
+
 use serde_json::json;
 
 pub(super) use self::settings::{Settings, in_full};
 pub(super) use self::stream::Stream;
 use super::allow::{lacking, own_name, spelled};
+use super::kinds::{Agent, Facts, Login};
+use super::models::Model;
+use super::own::Own;
+use super::route::{Provider, Variables};
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::{Access, SessionId};
+use crate::model::agent::{Access, Profile, SessionId};
 use crate::model::step::AgentTask;
 use crate::model::tool::ToolName;
 
@@ -39,7 +45,51 @@ fn read_only(allowed: &[ToolName], servers: &[String]) -> String {
     toml::to_string(&json!({ "rule": rules })).unwrap_or_default()
 }
 
-pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+pub struct Gemini;
+
+impl Agent for Gemini {
+    fn facts(&self) -> Facts {
+        Facts {
+            npm_package: Some("@google/gemini-cli"),
+            cheap_model: Some("flash-lite"),
+            unseen: "router and compaction calls are unseen until the pass ends",
+            login: Login { command: "gemini", is_held_back: true, ..Login::default() },
+            insists_on_a_key: true,
+            lists_its_servers: true,
+            ..Facts::default()
+        }
+    }
+
+    fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+        invocation(task, setting)
+    }
+
+    fn provider(&self, _: &Profile) -> Option<Provider> {
+        Some(Provider::Google)
+    }
+
+    fn own(&self, _: &Profile, variables: Variables<'_>) -> Own {
+        Settings::read(variables).own()
+    }
+
+    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+        vec![setting.variables.folder("GEMINI_CLI_HOME", "").join(".gemini")]
+    }
+
+    fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model> {
+        Some(Model::chosen(profile, Settings::read(variables).model(dir), in_full))
+    }
+
+    fn mcp_servers(&self, variables: Variables<'_>, dir: &Path) -> Vec<String> {
+        Settings::read(variables).mcp_servers(dir)
+    }
+
+    fn opens_server(&self, _: &str, access: Access, _: Variables<'_>, _: &Path) -> bool {
+        access == Access::Edit
+    }
+}
+
+fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let profile = &task.profile;
     let env = setting.unless_set(&[("GEMINI_CLI_NO_RELAUNCH", "true")]);
     let mut it = Invocation { env, ..Invocation::of(profile, &task.prompt) };

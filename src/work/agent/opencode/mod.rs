@@ -3,20 +3,83 @@
 mod settings;
 mod stream;
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
 
-pub(super) use self::settings::own;
 pub(super) use self::stream::Stream;
 use super::allow::own_name;
+use super::kinds::{Agent, Facts, Login};
+use super::models::Model;
+use super::own::Own;
+use super::route::{Provider, Variables};
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::Access;
+use crate::model::agent::{Access, Context, Meter, Profile};
+use crate::model::fault::Diagnostic;
 use crate::model::step::AgentTask;
 use crate::model::tool::ToolName;
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const KEY: &str = "LOOPD_API_KEY";
 
-pub fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+pub struct Opencode;
+
+impl Agent for Opencode {
+    fn facts(&self) -> Facts {
+        Facts {
+            npm_package: Some("opencode-ai"),
+            unseen: "sub-agents, and title and compaction calls, are unseen",
+            login: Login { command: "opencode auth login", ..Login::default() },
+            model_names_provider: true,
+            ..Facts::default()
+        }
+    }
+
+    fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
+        invocation(task, setting)
+    }
+
+    fn provider(&self, profile: &Profile) -> Option<Provider> {
+        match profile.model.as_deref()?.split_once('/')?.0 {
+            "anthropic" => Some(Provider::Anthropic),
+            "openai" => Some(Provider::OpenAi),
+            "google" => Some(Provider::Google),
+            _ => None,
+        }
+    }
+
+    fn own(&self, profile: &Profile, variables: Variables<'_>) -> Own {
+        settings::own(profile, variables)
+    }
+
+    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+        let xdg = [
+            ("XDG_DATA_HOME", ".local/share"),
+            ("XDG_STATE_HOME", ".local/state"),
+            ("XDG_CACHE_HOME", ".cache"),
+            ("XDG_CONFIG_HOME", ".config"),
+        ];
+        xdg.map(|(variable, in_home)| setting.variables.folder(variable, in_home).join("opencode")).into()
+    }
+
+    fn model(&self, profile: &Profile, _: Variables<'_>, _: &Path) -> Option<Model> {
+        Some(Model::named(super::models::named(profile)?.split_once('/')?.1))
+    }
+
+    fn fits(&self, profile: &Profile, _: Context) -> Result<(), Diagnostic> {
+        let needs_provider =
+            profile.base_url.is_some() || profile.api_key_env.is_some() || profile.meter == Some(Meter::Proxy);
+        if profile.model.as_ref().map_or(!needs_provider, |model| model.contains('/')) {
+            return Ok(());
+        }
+        Err(Diagnostic::new(
+            "opencode needs a `model` with its provider before it",
+            "write one such as model = \"anthropic/claude-sonnet-4-5\"",
+        ))
+    }
+}
+
+fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
     let profile = &task.profile;
     let env = setting.unless_set(&[("OPENCODE_DISABLE_AUTOUPDATE", "1")]);
     let mut it = Invocation { env, ..Invocation::of(profile, &task.prompt) };

@@ -8,7 +8,7 @@ const USUAL_KEYS: [&str; 4] = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_AP
 
 pub fn own(profile: &Profile, variables: Variables<'_>) -> Own {
     let file = variables.folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json");
-    let (all, provider) = (json(&file), Provider::of(profile));
+    let (all, provider) = (json(&file), super::super::of(profile.kind).provider(profile));
     let name = profile.model.as_deref().and_then(|model| model.split('/').next());
     let stored = name.map_or_else(|| all.as_object()?.values().next(), |name| all.get(name));
     let login = stored.map(|it| if it["type"] == "oauth" { Payment::Subscription } else { Payment::Key });

@@ -1,6 +1,6 @@
 //! What can be asked of the engine, and what it answers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
@@ -130,9 +130,12 @@ pub struct Health {
     pub problems: Vec<String>,
     /// Why nothing can be recorded, and so nothing starts.
     pub trouble: Option<String>,
+    /// The routines for which something cannot be read or written, with why.
+    pub damaged: BTreeMap<RoutineName, String>,
 }
 
-pub(super) type Envelope = (Command, oneshot::Sender<Result<Receipt>>);
+pub(super) type Reply = oneshot::Sender<Result<Receipt>>;
+pub(super) type Envelope = (Command, Reply);
 
 /// The routines that take webhooks.
 pub type Hooked = HashMap<RoutineName, Arc<Routine>>;

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::daemon::pool::RemoteStepId;
 use crate::daemon::run::Job;
-use crate::daemon::run::place::Charge;
+use crate::daemon::run::executor::Charge;
 use crate::model::fault::Result;
-use crate::model::limit::{Gauge, Unit};
+use crate::model::limit::{Gauge, Refusal, Unit};
 use crate::model::money::Usd;
 use crate::model::run::RunState;
 use crate::model::tokens::{Call, Usage};
@@ -54,13 +54,14 @@ impl RemoteStep {
         self.ceilings.iter().any(Option::is_some)
     }
 
-    pub async fn account(&self, job: &Job, stage: Stage, calls: Vec<Call>) {
+    /// Says if a limit is now broken.
+    pub async fn account(&self, job: &Job, stage: Stage, calls: Vec<Call>) -> Result<Option<Refusal>> {
         let remote_step = self.clone();
-        job.record(move |job, db| remote_step.book(job, db, &stage, &calls)).await;
+        job.record(move |job, db| remote_step.book(job, db, &stage, &calls)).await
     }
 
     /// Books the calls, which may have been booked before, and keeps or settles the rest of the allowance.
-    fn book(&self, job: &Job, db: Db<'_>, stage: &Stage, calls: &[Call]) -> Result<()> {
+    fn book(&self, job: &Job, db: Db<'_>, stage: &Stage, calls: &[Call]) -> Result<Option<Refusal>> {
         let (payer, at) = (job.payer(self.charge.pass), self.at.to_zoned_datetime(job.config.timezone.clone()));
         calls.iter().try_for_each(|call| db.book(payer, call, &at))?;
         let ((tokens, usd), nothing) = (db.booked_to(job.id)?, Call::new(&self.id.0, UNREPORTED, Usage::default()));
@@ -73,7 +74,7 @@ impl RemoteStep {
             Stage::Over => db.book(payer, &nothing, &at).and_then(|()| db.welcome_back(job.id))?,
             Stage::Lost => db.book(payer, &rest, &at).and_then(|()| db.welcome_back(job.id))?,
         }
-        job.weigh(db, calls).map(drop)
+        job.weigh(db, calls)
     }
 }
 

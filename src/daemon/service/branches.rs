@@ -1,17 +1,20 @@
-//! What an owner does with a run's branch: look at it, and merge it.
+//! What an owner does with a run's branch: look at it, merge it, and clear it away.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::worktree::{self, with_git};
-use crate::model::fault::{Fault, FaultKind, Result};
+use super::Service;
+use crate::daemon::run::pools;
+use crate::daemon::run::worktree::{self, with_git};
+use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
+use crate::model::remedy::Remedy;
 use crate::model::worktree::{Away, Stage, Worktree};
 use crate::system::git::bundle::{self, Files};
-use crate::system::git::{self, Merged};
-use crate::system::os::lock::Lock;
+use crate::system::git::{self, Bounds, Merged, Turn};
 use crate::system::os::places::Places;
 use crate::system::os::runtime::blocking;
 use crate::system::store::{self, Store};
@@ -42,6 +45,23 @@ pub struct Merge {
     pub warnings: Vec<String>,
 }
 
+/// What `gc` did about one run.
+#[derive(Serialize)]
+pub struct Swept {
+    pub run: RunId,
+    pub action: Action,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    RemovedFolder,
+    DeletedBranch,
+    Kept,
+    Failed,
+}
+
 pub fn worktree_of(places: &Places, id: RunId) -> Result<Worktree> {
     store::read(&places.database(), |db| match db.worktree(id)? {
         Some(tree) => Ok(tree),
@@ -54,14 +74,14 @@ pub fn worktree_of(places: &Places, id: RunId) -> Result<Worktree> {
 pub async fn diff(places: &Places, id: RunId, options: &'static [&str]) -> Result<(Worktree, Vec<u8>)> {
     if let tree @ Worktree { away: Some(_), .. } = worktree_of(places, id)? {
         if tree.is_out() {
-            return Box::pin(super::remote::peek(places, &tree, options)).await.map(|diff| (tree, diff));
+            return pools("a worker's folder")?.peek(places, &tree, options).await.map(|diff| (tree, diff));
         }
         let files = Files::in_folder(&places.run(id));
         let diff = blocking(move || files.diff(options.contains(&"--stat")).transpose()).await?;
         let diff = diff.or((tree.stage == Stage::Gone && tree.tip.is_none()).then(Vec::new));
         return diff.ok_or_else(|| still_away(&tree)).map(|diff| (tree, diff));
     }
-    let turn = worktree::turn(places).await?;
+    let turn = Turn::take(places, id, Bounds::BRIEF).await?;
     let tree = worktree_of(places, id)?;
     with_git(&turn, &tree, move |git, tree| git::diff(git, tree, options)).await.map(|diff| (tree, diff))
 }
@@ -76,7 +96,7 @@ fn still_away(tree: &Worktree) -> Fault {
 }
 
 /// Makes the branch of a run that was on a worker in the owner's checkout: the routine's `dir`, else the `callers`.
-async fn take_in(places: &Places, turn: &Lock, tree: Worktree, callers: Option<PathBuf>) -> Result<Worktree> {
+async fn take_in(places: &Places, turn: &Arc<Turn>, tree: Worktree, callers: Option<PathBuf>) -> Result<Worktree> {
     let Some(away) = tree.away.clone().filter(|_| tree.stage == Stage::Kept) else { return Ok(tree) };
     let file = Some(Files::in_folder(&places.run(tree.run)).bundle).filter(|it| it.exists());
     let file = file.ok_or_else(|| still_away(&tree))?;
@@ -91,14 +111,13 @@ async fn take_in(places: &Places, turn: &Lock, tree: Worktree, callers: Option<P
 }
 
 /// `callers` is the folder of whoever asks.
-pub async fn merge(store: &Store, places: &Places, id: RunId, callers: Option<PathBuf>) -> Result<Merge> {
+pub async fn merge(Service { store, places, .. }: &Service, id: RunId, callers: Option<PathBuf>) -> Result<Merge> {
     if worktree_of(places, id)?.is_out() {
         worktree::bring_back(store, places, id).await?;
     }
-    let turn = worktree::turn(places).await?;
+    let turn = Turn::take(places, id, Bounds::BRIEF).await?;
     let Some(tree) = worktree::idle(store, &turn, id).await? else {
-        let fix = format!("let it end, approve it, or run `loopctl stop {id}`");
-        return Err(Fault::new(FaultKind::Refused, format!("run {id} has not ended")).fix(fix));
+        return Err(Fault::refused(format!("run {id} has not ended")).remedy(Remedy::Stop { run: id }));
     };
     let tree = take_in(places, &turn, worktree::retire(store, &turn, tree).await?, callers).await?;
     let (branch, mut warnings) = (tree.branch.clone(), Vec::new());
@@ -139,7 +158,58 @@ pub async fn merge(store: &Store, places: &Places, id: RunId, callers: Option<Pa
 }
 
 /// Deletes a branch whose commits, up to `tip`, are safe elsewhere.
-pub async fn close(store: &Store, turn: &Lock, tree: Worktree, tip: String) -> Result<()> {
+async fn close(store: &Store, turn: &Arc<Turn>, tree: Worktree, tip: String) -> Result<()> {
     with_git(turn, &tree, git::delete_branch).await?;
     store.write(move |db| db.save_worktree(&Worktree { stage: Stage::Merged, tip: Some(tip), ..tree })).await
+}
+
+/// Refuses to continue an experiment whose branch somebody has moved.
+pub fn refuse_if_moved(places: &Places, id: RunId) -> Result<()> {
+    worktree_of(places, id)
+        .map_or(Ok(()), |tree| git::refuse_if_moved(&git::Git::reading(&tree.repository, tree.path.clone()), &tree))
+}
+
+/// Retires the worktrees that were left behind, and deletes the branches that are merged.
+pub async fn gc(Service { store, places, .. }: &Service) -> Result<Vec<Swept>> {
+    let mut done = Vec::new();
+    let mut note = |run, result: Result<(Action, String)>| {
+        let (action, text) = result.unwrap_or_else(|fault| (Action::Failed, fault.to_string()));
+        done.push(Swept { run, action, text });
+    };
+    for (run, result) in worktree::sweep(store, places).await? {
+        note(run, result.map(|tree| (Action::RemovedFolder, format!("removed {}", tree.folder.display()))));
+    }
+    for run in store.read(|db| db.idle_worktrees(Stage::Kept)).await? {
+        let collected = async {
+            let turn = Turn::take(places, run, Bounds::BRIEF).await?;
+            let tree = worktree::idle(store, &turn, run).await?.filter(|tree| tree.stage == Stage::Kept);
+            if let Some(tree) = tree { collect(store, places, &turn, tree).await } else { Ok(None) }
+        };
+        collected.await.transpose().into_iter().for_each(|result| note(run, result));
+    }
+    Ok(done)
+}
+
+async fn collect(store: &Store, places: &Places, turn: &Arc<Turn>, tree: Worktree) -> Result<Option<(Action, String)>> {
+    let (branch, run) = (tree.branch.clone(), tree.run);
+    let look = |git: &git::Git, tree: &Worktree| {
+        git.tip(&tree.branch)?.map(|tip| Ok((git::is_merged(git, &tip)?, tip))).transpose()
+    };
+    let has_bundle = git::bundle::Files::in_folder(&places.run(run)).bundle.exists();
+    let found = with_git(turn, &tree, look).await.or_else(|fault| tree.away.as_ref().map(|_| None).ok_or(fault))?;
+    Ok(match found {
+        None if has_bundle => {
+            Some((Action::Kept, format!("kept the work of {branch}; `loopctl merge {run}` merges it")))
+        }
+        None => {
+            store.write(move |db| db.save_worktree(&Worktree { stage: Stage::Gone, ..tree })).await.map(|()| None)?
+        }
+        Some((true, tip)) => close(store, turn, tree, tip)
+            .await
+            .map(|()| Some((Action::DeletedBranch, format!("deleted {branch}, which is merged"))))?,
+        Some((false, _)) => {
+            let ways = format!("`loopctl merge {run}` merges it, and `git branch -D {branch}` discards it");
+            Some((Action::Kept, format!("kept {branch}, which is not merged; {ways}")))
+        }
+    })
 }

@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Post, RunIntervals};
+use super::files::{self, Scan, Stamp};
+use super::{Listener, Post, RunIntervals, Shared};
 use crate::daemon::ops::Ops;
-use crate::daemon::sources::files::{self, Scan, Stamp};
 use crate::model::event::{Arrival, Detail, Event, EventState, FileWatch, SourceId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
@@ -60,13 +62,14 @@ struct Watcher {
     added_at: Option<Timestamp>,
 }
 
-pub(super) async fn listen(
-    post: Post,
-    watch: FileWatch,
-    places: Arc<Places>,
-    intervals: RunIntervals,
-    mut changes: Watch,
-) {
+impl Listener for FileWatch {
+    fn listen(&self, post: Post, shared: &Shared, is_active: bool) -> Option<BoxFuture<'static, ()>> {
+        let (places, intervals) = (Arc::clone(&shared.places), shared.intervals.clone());
+        is_active.then(|| listen(post, self.clone(), places, intervals, shared.fs_watch.watch()).boxed())
+    }
+}
+
+async fn listen(post: Post, watch: FileWatch, places: Arc<Places>, intervals: RunIntervals, mut changes: Watch) {
     let load = |ops: Ops<'_>, source: &SourceId| {
         let (db, name) = (ops.db, &ops.routine.name);
         let is_new = db.memory::<bool>(name, source)?.is_none();

@@ -3,29 +3,30 @@
 mod arrival;
 mod branches;
 mod remote_step;
+mod seams;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
-pub use self::arrival::arrive;
-pub use self::branches::{fetch_back, peek};
 use self::remote_step::{RemoteStep, Stage};
-use super::driver::Leave;
-use super::place::{Charge, read};
-use super::{Job, Wait};
+pub use self::seams::Temporal;
+use super::Charge;
+use crate::daemon::ops::LeftOff;
 use crate::daemon::pool::{Call, Line, Miss, News, Pulse, Reply, Request, Yield};
+use crate::daemon::run::Job;
+use crate::daemon::run::session::Leave;
 use crate::model::fault::Fault;
 use crate::model::pool::Posting;
-use crate::model::run::RunState;
-use crate::model::step::{Role, Site, Stop};
+use crate::model::step::{Role, Site, Stop, WorkReport};
 use crate::rules::policy::RunProgress;
 use crate::system::os::lock::Lock;
-use crate::work::exec::steps::{AnyStep, Step};
+use crate::system::os::stop::{StopSignal, stopped};
+use crate::work::exec::remote::Stance;
+use crate::work::exec::steps::{AnyReport, AnyStep, Step};
 use crate::work::exec::transcript::Transcript;
-use crate::work::exec::{Stance, StopSignal, stopped};
 
 /// How long a run that is told to stop waits for its worker's last word.
 const LAST_WORD: Duration = Duration::from_secs(10);
@@ -33,7 +34,7 @@ const LAST_WORD: Duration = Duration::from_secs(10);
 const WORTH_TELLING: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(200);
 
-pub struct Away {
+pub struct Remote {
     job: Job,
     /// The routine's `dir` as this machine reads it.
     checkout: PathBuf,
@@ -58,7 +59,7 @@ pub struct Away {
     delay: Option<String>,
 }
 
-impl Away {
+impl Remote {
     fn told_to_stop(&self) -> Option<Stop> {
         self.earlier_stop.or(*self.stop.borrow())
     }
@@ -80,15 +81,20 @@ impl Away {
                 tracing::warn!(routine, run = run.0, "{routine} #{run}: {delay}");
                 self.transcript.note(delay);
             }
-            let _ = self.job.store.write(move |db| db.move_run(run, RunState::Running, delay.as_deref())).await;
+            let _ = self.job.store.write(move |db| db.note_delay(run, delay.as_deref())).await;
         }
     }
 
     async fn step<S: Step>(&mut self, step: S) -> Result<S::Report, Leave> {
-        Ok(read(self.perform(step.into(), None).await?)?)
+        Ok(S::report(self.send(step.into(), None).await?)?)
     }
 
-    pub async fn perform(&mut self, step: AnyStep, charge: Option<Charge>) -> Result<Value, Leave> {
+    async fn send(&mut self, step: AnyStep, charge: Option<Charge>) -> Result<AnyReport, Leave> {
+        let reader = step.reader();
+        Ok(reader(self.exchange(step, charge).await?).map_err(unreadable)?)
+    }
+
+    async fn exchange(&mut self, step: AnyStep, charge: Option<Charge>) -> Result<Value, Leave> {
         if let Some((was, report)) = self.caught.take_if(|_| charge.is_some())
             && Some(was) == charge
         {
@@ -101,7 +107,7 @@ impl Away {
         while let Some(charge) = charge.clone().filter(|_| remote_step.is_none()) {
             self.told_to_stop().map_or(Ok(()), Err)?;
             let id = id.clone();
-            match self.job.record(move |job, db| RemoteStep::open(job, db, &id, &charge)).await {
+            match self.job.record(move |job, db| RemoteStep::open(job, db, &id, &charge)).await? {
                 Some((opened, allowance)) => (remote_step, request.allowance) = (Some(opened), allowance),
                 None => {
                     self.tell_delay(Some("it waits for the budget that other passes hold".to_owned())).await;
@@ -114,7 +120,7 @@ impl Away {
     }
 
     /// Follows the step that the last daemon left, and returns its report if it was the pass that is open.
-    pub async fn catch_up(&mut self, progress: &RunProgress) -> Result<Option<Result<Value, Leave>>, Leave> {
+    async fn follow(&mut self, progress: &RunProgress) -> Result<Option<Result<WorkReport, Leave>>, Leave> {
         let Some((remote_step, is_open)) = self.left.take() else { return Ok(None) };
         let charge = remote_step.charge.clone();
         let is_pass = matches!(charge.role, Role::Work | Role::Reduce) && charge.pass == progress.passes.started + 1;
@@ -123,7 +129,7 @@ impl Away {
         }
         self.note(&format!("following the step that is on {}", self.worker()));
         match self.see_through(self.line()?.call(remote_step.id.clone(), None), Some(remote_step), true).await {
-            report if is_pass => Ok(Some(report)),
+            report if is_pass => Ok(Some(report.and_then(|it| Ok(serde_json::from_value(it).map_err(unreadable)?)))),
             Err(Leave::Waits(wait)) => Err(Leave::Waits(wait)),
             report => {
                 self.caught = Some((charge, report));
@@ -164,10 +170,15 @@ impl Away {
                 News::Unreachable(fault) => Some(fault.to_string()),
                 News::AtWork(pulse) if pulse.beat != last.beat => {
                     let is_news = pulse.latest_calls != last.latest_calls || pulse.status != last.status;
-                    if let Some(remote_step) = remote_step.as_ref().filter(|_| is_news) {
-                        remote_step
-                            .account(&self.job, Stage::AtWork(pulse.status.clone()), pulse.latest_calls.clone())
-                            .await;
+                    let booked = match remote_step.as_ref().filter(|_| is_news) {
+                        Some(it) => {
+                            it.account(&self.job, Stage::AtWork(pulse.status.clone()), pulse.latest_calls.clone()).await
+                        }
+                        None => Ok(None),
+                    };
+                    // Its allowance is from before a limit was lowered, or it can no longer be metered.
+                    if booked != Ok(None) {
+                        call.cancel();
                     }
                     give_up.take_if(|_| std::mem::take(&mut self.is_doubted));
                     (heard_at, last) = (Instant::now(), pulse);
@@ -187,7 +198,7 @@ impl Away {
         // One that has only just been asked for must reach the server first.
         let _ = tokio::time::timeout(WORTH_TELLING, call.next()).await;
         self.gone = Some(Fault::failed("the daemon is stopping"));
-        Leave::Waits(Wait::Restart)
+        Leave::Waits(LeftOff::Restart)
     }
 
     async fn take_in(&mut self, outcome: Result<Reply, Miss>, remote_step: Option<RemoteStep>) -> Result<Value, Leave> {
@@ -197,7 +208,7 @@ impl Away {
             Err(Miss::Lost(_)) => (Stage::Lost, Vec::new()),
         };
         if let Some(remote_step) = &remote_step {
-            remote_step.account(&self.job, stage, calls).await;
+            remote_step.account(&self.job, stage, calls).await?;
         }
         let (worker, stop) = (self.worker(), self.told_to_stop());
         self.is_doubted = matches!(outcome, Err(Miss::Lost(_)));
@@ -233,35 +244,11 @@ impl Away {
         Err(stop.map_or(Leave::Failed(fault), Leave::Stopped))
     }
 
-    pub async fn rise(&mut self) {
-        if let Ok(line) = self.line() {
-            line.rise().await;
-        }
-    }
-
-    pub fn note(&mut self, text: &str) {
+    fn note(&mut self, text: &str) {
         self.transcript.note(text);
     }
+}
 
-    pub fn transcript_tail(&self, bytes: u64) -> String {
-        self.transcript.tail(bytes)
-    }
-
-    pub fn dir(&self) -> &Path {
-        self.stance.as_ref().map_or(&self.site.dir, |stance| &stance.dir)
-    }
-
-    pub fn notes(&self) -> &Path {
-        self.stance.as_ref().map_or(Path::new(""), |stance| &stance.notes)
-    }
-
-    pub fn hold_turn(&mut self, turn: Option<Lock>) {
-        self.locks.truncate(1);
-        self.locks.extend(turn);
-    }
-
-    pub fn close(mut self, last_words: &str) -> Vec<Lock> {
-        self.note(last_words);
-        self.locks
-    }
+fn unreadable(error: serde_json::Error) -> Fault {
+    Fault::failed(format!("a worker's report cannot be read: {error}"))
 }

@@ -6,22 +6,23 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Away;
+use super::Remote;
 use crate::daemon::pool::{Line, Link, News, Request, Visitor, Yield};
 use crate::daemon::run::Job;
-use crate::daemon::run::driver::Leave;
-use crate::daemon::run::place::read;
+use crate::daemon::run::session::Leave;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::pool::Bytes;
 use crate::model::step::Site;
-use crate::model::worktree::{self, Stage, Worktree};
+use crate::model::worktree::Worktree;
 use crate::system::git::bundle::Files;
 use crate::system::load;
-use crate::system::os::places::{Places, private_file};
+use crate::system::os;
+use crate::system::os::files::private_file;
+use crate::system::os::places::Places;
 use crate::system::store::Db;
-use crate::work::exec::Returned;
-use crate::work::exec::steps::{Export, Import, Peek, Step, UpdateClone};
+use crate::work::exec::remote::Returned;
+use crate::work::exec::steps::{AnyStep, Export, Import, Peek, Step, UpdateClone};
 
 /// For a worker to take a step that no driver asks for. The upkeep or the owner asks again.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -37,16 +38,14 @@ fn keep(places: &Places, tree: Worktree, Returned { tip, work, remarks }: Return
         let written = private_file(file).and_then(|mut open| open.write_all(&bytes).and_then(|()| open.sync_all()));
         written.map_err(|error| Fault::io("write", file, &error))?;
     }
-    Ok((Worktree { stage: if tip.is_some() { Stage::Kept } else { Stage::Gone }, tip, ..tree }, remarks))
+    Ok((tree.retired(tip), remarks))
 }
 
-/// For a run that ended with no driver, or while its worker was away.
 pub async fn fetch_back(places: &Places, tree: Worktree) -> Result<(Worktree, Vec<String>)> {
     let returned = ask(places, &tree, tree.run, Export { tree: tree.clone() }).await?;
     keep(places, tree, returned)
 }
 
-/// What a run that is still on its worker has changed so far. `options` are for `git diff`.
 pub async fn peek(places: &Places, tree: &Worktree, options: &[&str]) -> Result<Vec<u8>> {
     let options = options.iter().map(|option| (*option).to_owned()).collect();
     Ok(ask(places, tree, ONLOOKER, Peek { tree: tree.clone(), options }).await?.0)
@@ -57,7 +56,9 @@ async fn ask<S: Step>(places: &Places, tree: &Worktree, run: RunId, step: S) -> 
     let away = tree.away.as_ref().ok_or_else(|| Fault::failed("its folder is on no worker"))?;
     let line = Line::new(Link::of(&load::config(places)?)?, &away.posting, Visitor::new(places, run));
     let site = Site { env_file: away.env_file.clone(), ..Site::bare(tree.routine.clone(), run) };
-    let mut call = line.call(line.visitor.remote_step(), Some(Request::new(step.into(), site)));
+    let step: AnyStep = step.into();
+    let reader = step.reader();
+    let mut call = line.call(line.visitor.remote_step(), Some(Request::new(step, site)));
     let (worker, mut heard_at) = (&away.posting.worker, Instant::now());
     let silent = format!("the work of run {} is on the worker {worker}, which does not answer", tree.run);
     let fault = loop {
@@ -67,7 +68,7 @@ async fn ask<S: Step>(places: &Places, tree: &Worktree, run: RunId, step: S) -> 
             News::Unreachable(fault) => break fault,
             News::Queued | News::Over(Err(_)) => break Fault::conflict(silent).fix("start that worker, and try again"),
             News::Over(Ok(reply)) => match reply.yielded {
-                Yield::Report(report) => return read(report),
+                Yield::Report(report) => return S::report(reader(report).map_err(super::unreadable)?),
                 Yield::Failed(fault) => break fault,
                 Yield::Stopped => break Fault::conflict(silent),
             },
@@ -77,43 +78,33 @@ async fn ask<S: Step>(places: &Places, tree: &Worktree, run: RunId, step: S) -> 
     Err(fault)
 }
 
-impl Away {
-    pub fn whereabouts(&self) -> Option<worktree::Away> {
-        let (posting, _) = self.seat.clone()?;
-        Some(worktree::Away { posting, checkout: self.checkout.clone(), env_file: self.site.env_file.clone() })
+pub(super) async fn export(remote: &mut Remote, tree: Worktree) -> Result<(Worktree, Vec<String>)> {
+    match remote.step(Export { tree: tree.clone() }).await {
+        Ok(returned) => keep(&remote.job.places, tree, returned),
+        Err(Leave::Failed(fault)) if remote.gone.is_none() => Err(fault),
+        Err(_) => Err(Fault::failed(format!("its work comes back when {} does", remote.worker()))),
     }
+}
 
-    pub async fn retire(&mut self, tree: Worktree) -> Result<(Worktree, Vec<String>)> {
-        match self.step(Export { tree: tree.clone() }).await {
-            Ok(returned) => keep(&self.job.places, tree, returned),
-            Err(Leave::Failed(fault)) if self.gone.is_none() => Err(fault),
-            Err(_) => Err(Fault::failed(format!("its work comes back when {} does", self.worker()))),
+/// So that `reduce` can merge them.
+pub(super) async fn import_children(remote: &mut Remote) -> Result<(), Leave> {
+    let routine = remote.job.routine.clone();
+    if routine.worktree.is_none() || routine.each.as_ref().is_none_or(|each| each.reduce.is_none()) {
+        return Ok(());
+    }
+    let trees = |job: &Job, db: Db<'_>| {
+        db.children(job.id)?.iter().filter_map(|child| db.worktree(child.run?).transpose()).collect::<Result<Vec<_>>>()
+    };
+    if let Some(url) = routine.pool.as_ref().and_then(|pool| pool.repo.clone()) {
+        remote.step(UpdateClone { url }).await??;
+    }
+    for tree in remote.job.record(trees).await? {
+        let Ok(bundle) = os::files::read(&Files::in_folder(&remote.job.places.run(tree.run)).bundle) else { continue };
+        let branch = tree.branch.clone();
+        match remote.step(Import { tree, bundle: Bytes(bundle) }).await {
+            Err(Leave::Failed(fault)) => remote.note(&format!("the branch {branch} is not here: {fault}")),
+            imported => imported?,
         }
     }
-
-    /// So that `reduce` can merge them.
-    pub async fn import_children(&mut self) -> Result<(), Leave> {
-        let routine = self.job.routine.clone();
-        if routine.worktree.is_none() || routine.each.as_ref().is_none_or(|each| each.reduce.is_none()) {
-            return Ok(());
-        }
-        let trees = |job: &Job, db: Db<'_>| {
-            db.children(job.id)?
-                .iter()
-                .filter_map(|child| db.worktree(child.run?).transpose())
-                .collect::<Result<Vec<_>>>()
-        };
-        if let Some(url) = routine.pool.as_ref().and_then(|pool| pool.repo.clone()) {
-            self.step(UpdateClone { url }).await??;
-        }
-        for tree in self.job.record(trees).await {
-            let Ok(bundle) = fs::read(Files::in_folder(&self.job.places.run(tree.run)).bundle) else { continue };
-            let branch = tree.branch.clone();
-            match self.step(Import { tree, bundle: Bytes(bundle) }).await {
-                Err(Leave::Failed(fault)) => self.note(&format!("the branch {branch} is not here: {fault}")),
-                imported => imported?,
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }

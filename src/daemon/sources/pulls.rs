@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::Post;
-use crate::daemon::engine::command::{Command, Runs};
+use super::{Listener, Post, Shared};
+use crate::daemon::command::{Command, Runs};
 use crate::model::event::{Detail, Event};
 use crate::model::fault::{Diagnostic, Fault};
 use crate::model::period::Period;
@@ -45,7 +47,13 @@ impl From<Fault> for Snag {
     }
 }
 
-pub(super) async fn listen(mut poller: Poller, turn: Arc<Mutex<Timestamp>>) {
+impl Listener for PullWatch {
+    fn listen(&self, post: Post, shared: &Shared, is_active: bool) -> Option<BoxFuture<'static, ()>> {
+        Some(listen(Poller::new(post, self.clone(), is_active), Arc::clone(&shared.github)).boxed())
+    }
+}
+
+async fn listen(mut poller: Poller, turn: Arc<Mutex<Timestamp>>) {
     loop {
         let rest = poller.poll(&mut *turn.lock().await).await;
         tokio::time::sleep(rest.as_duration()).await;

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 use self::github::{Github, TOKEN};
 use super::Post;
 use super::pulls::Poller;
-use crate::daemon::engine::command::{Handle, Health};
+use crate::daemon::command::{Handle, Health};
 use crate::model::config::Config;
 use crate::model::event::{EventState, Source};
 use crate::model::period::Period;
@@ -19,7 +19,7 @@ use crate::system::os::clock;
 use crate::system::store::Store;
 
 #[expect(dead_code, reason = "the end-to-end tests use the rest")]
-#[path = "../../../../tests/harness/github.rs"]
+#[path = "../../../tests/harness/github.rs"]
 mod github;
 
 struct Rig {
@@ -43,6 +43,7 @@ impl Rig {
             listen: None,
             problems: Vec::new(),
             trouble: None,
+            damaged: Default::default(),
         })
         .1;
         let (envelopes, nudges, hooked) =

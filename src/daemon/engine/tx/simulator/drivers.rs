@@ -1,0 +1,187 @@
+//! Runs at work: the real policy and the real admission, with steps that take no time but for a pass.
+
+use std::sync::Arc;
+
+use super::Reply;
+use super::world::World;
+use crate::daemon::command::Runs;
+use crate::daemon::ops::admission::Admission;
+use crate::daemon::ops::{Conclusion, LeftOff, Ops};
+use crate::model::agent::AccountKey;
+use crate::model::check::{Finding, Proof};
+use crate::model::fan::Items;
+use crate::model::id::RunId;
+use crate::model::limit::{Ask, Grant, Refusal};
+use crate::model::period::Period;
+use crate::model::routine::Routine;
+use crate::model::run::{Cause, RunState};
+use crate::model::step::{Stop, WorkEnd, WorkReport};
+use crate::model::trouble::{Hold, ProviderError, ProviderErrorKind};
+use crate::rules::lifecycle::{Lane, OpenRun, Turn};
+use crate::rules::policy::{self, Bar, Gathered, Next, RunProgress};
+use crate::system::store::Payer;
+
+/// What each call costs.
+pub const CALL: u64 = 100;
+
+/// One that is in the middle of a pass.
+pub struct Driver {
+    pub routine: Arc<Routine>,
+    pub parent: Option<RunId>,
+    progress: RunProgress,
+    has_made_a_pass: bool,
+}
+
+impl Driver {
+    pub fn revise(&mut self, newest: &Routine) {
+        if self.routine.name == newest.name {
+            self.routine = Arc::new(self.routine.brought_up_to(newest));
+        }
+    }
+
+    fn waits(&self, left_off: LeftOff) -> Conclusion {
+        Conclusion::Waits(Box::new(self.progress.clone()), left_off)
+    }
+}
+
+fn ops<'a>(world: &'a World<'_>, routine: &'a Routine) -> Ops<'a> {
+    Ops { db: world.db, config: &world.config, routine, now: world.now, sends: true }
+}
+
+fn account() -> AccountKey {
+    AccountKey("the one provider".to_owned())
+}
+
+pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>) {
+    world.witness.sees_start(run, world.drivers.contains_key(&run.id));
+    let progress = world.db.progress(run.id).unwrap().unwrap_or_else(|| {
+        let (events, mut progress) = (ops(world, &routine).take_events(run).unwrap(), RunProgress::default());
+        progress.bar = (events.is_empty() && run.cause == Cause::Event).then_some(Bar::NoEvents);
+        progress.fan.child_of = run.parent.zip(run.item.clone());
+        progress
+    });
+    let mut driver = Driver { routine, parent: run.parent, progress, has_made_a_pass: false };
+    if driver.progress.passes.is_in_pass {
+        driver.progress.record_pass(&driver.routine, &WorkReport::new(WorkEnd::Stopped(Stop::Shutdown)));
+    }
+    go_on(world, run.id, driver);
+}
+
+/// Until its next pass has begun, or it leaves off.
+fn go_on(world: &mut World<'_>, id: RunId, mut driver: Driver) {
+    let db = world.db;
+    let conclusion = loop {
+        let Driver { routine, progress, has_made_a_pass, .. } = &mut driver;
+        match policy::next(routine, progress) {
+            Next::End(ending) => {
+                db.save_progress(id, progress).unwrap();
+                break Conclusion::Ended(ending);
+            }
+            Next::Wait(request) => break driver.waits(LeftOff::Person(request)),
+            Next::Check(gate, _) => {
+                let holds = world.witness.sees_check(id, gate, world.is_gate_open);
+                progress.record_check(gate, Finding::of(holds, Proof::Verified, String::new()));
+            }
+            Next::List(each) => {
+                let Items::Listed(items) = &each.items else { panic!("{each:?}") };
+                (progress.fan.items, progress.passes.has_spent) = (Some(items.len()), true);
+                db.add_items(id, items, each.parallel, false).unwrap();
+            }
+            Next::Gather => match db.children(id).unwrap() {
+                children if children.iter().any(|it| it.state != RunState::Ended) => {
+                    break driver.waits(LeftOff::Children);
+                }
+                children => progress.fan.gathered = Some(Gathered { children, reports: Vec::new() }),
+            },
+            Next::Pass => {
+                let turn = (*has_made_a_pass && world.is_wanted[Lane::of(routine) as usize]).then_some(Turn::Slot);
+                match ops(world, routine)
+                    .admit_step(id, Some(&account()).filter(|_| routine.uses_agent()), turn)
+                    .unwrap()
+                {
+                    Admission::Refused(gauge) => progress.bar = Some(Bar::Budget(Refusal::Spent(gauge))),
+                    Admission::Waits(left_off) => {
+                        progress.forget_checks();
+                        break driver.waits(left_off);
+                    }
+                    Admission::Go => {
+                        world.witness.sees_pass(id, routine, progress.passes.last.is_none(), world.now);
+                        progress.passes.is_in_pass = true;
+                        db.save_progress(id, progress)
+                            .and_then(|()| db.begin_pass(id, progress.passes.started + 1, world.now))
+                            .unwrap();
+                        return drop(world.drivers.insert(id, driver));
+                    }
+                }
+            }
+            step => panic!("nothing here has a step such as {step:?}"),
+        }
+    };
+    world.conclusions.push((id, conclusion));
+}
+
+pub fn end_pass(world: &mut World<'_>, id: RunId, reply: Reply) {
+    let (db, mut driver) = (world.db, world.drivers.remove(&id).unwrap());
+    let (routine, pass) = (Arc::clone(&driver.routine), driver.progress.passes.started + 1);
+    let end = match reply {
+        Reply::Fails => WorkEnd::Failed("no".to_owned()),
+        _ if !routine.uses_agent() => WorkEnd::Exited,
+        Reply::BadKey => WorkEnd::Troubled(ProviderError::new(ProviderErrorKind::Auth, "")),
+        Reply::RateLimit => {
+            let hold =
+                Hold { account: account(), until: Period::minutes(30).after(world.now), reason: "a 429".to_owned() };
+            world.witness.limited_until = Some(hold.until);
+            driver.progress.passes.is_in_pass = false;
+            driver.progress.forget_checks();
+            db.withdraw_pass(id, pass).unwrap();
+            return world.conclusions.push((id, driver.waits(LeftOff::Provider(hold))));
+        }
+        Reply::Some | Reply::Done | Reply::Asks => call(world, id, pass, &driver),
+    };
+    world.witness.done.extend((reply == Reply::Done && end == WorkEnd::Exited).then_some(id));
+    let text = if reply == Reply::Asks { "<ask>Which?</ask>" } else { "Some." };
+    record(world, id, &mut driver, &WorkReport { reply: text.to_owned(), ..WorkReport::new(end) });
+    go_on(world, id, Driver { has_made_a_pass: true, ..driver });
+}
+
+fn record(world: &World<'_>, id: RunId, driver: &mut Driver, report: &WorkReport) {
+    let result = driver.progress.record_pass(&driver.routine, report);
+    world.db.end_pass(id, driver.progress.passes.started, &result, report, world.now).unwrap();
+}
+
+/// Through the proxy's own reservation.
+fn call(world: &mut World<'_>, run: RunId, pass: u32, driver: &Driver) -> WorkEnd {
+    let (routine, now) = (&driver.routine, world.now.to_zoned_datetime(world.config.timezone.clone()));
+    let (payer, limits) = (Payer { routine: &routine.name, run, pass }, ops(world, routine).limits(run).unwrap());
+    let ask = Ask {
+        id: "c".to_owned(),
+        model: "m".to_owned(),
+        input: CALL - 1,
+        output: 1,
+        answers: 1,
+        asks_long_cache: false,
+        price: None,
+    };
+    match world.db.reserve(payer, &ask, &limits, &now).unwrap() {
+        Grant::Refused(refusal) => WorkEnd::OverBudget(refusal),
+        Grant::Wait => panic!("a call waits, with none in flight"),
+        Grant::Go(cap) => {
+            world.witness.sees_call(&routine.name, driver.parent.unwrap_or(run), now.date());
+            world.db.book(payer, &ask.at_worst(cap), &now).map(|()| WorkEnd::Exited).unwrap()
+        }
+    }
+}
+
+pub fn stop(world: &mut World<'_>, runs: &Runs, stop: Stop) {
+    let is_meant = |id: &RunId, driver: &mut Driver| {
+        driver.parent.iter().chain([id]).any(|id| runs.includes(*id, &driver.routine.name))
+    };
+    for (id, mut driver) in world.drivers.extract_if(.., is_meant).collect::<Vec<_>>() {
+        record(world, id, &mut driver, &WorkReport::new(WorkEnd::Stopped(stop)));
+        let conclusion = match LeftOff::for_stop(stop, &driver.routine) {
+            Some(left_off) => driver.waits(left_off),
+            None => policy::stopped(stop).into(),
+        };
+        world.conclusions.push((id, conclusion));
+    }
+}

@@ -1,0 +1,42 @@
+//! Opening files that an agent could have replaced. Opening a pipe or a device can block for ever, so none is taken.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+fn regular(options: &mut OpenOptions, file: &Path) -> io::Result<File> {
+    match options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(file) {
+        Ok(open) if open.metadata()?.is_file() => Ok(open),
+        // The last is what a pipe with no reader, or a socket, gives.
+        Err(error) if Errno::from_io_error(&error) != Some(Errno::NXIO) => Err(error),
+        Ok(_) | Err(_) => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
+pub fn open(file: &Path) -> io::Result<File> {
+    regular(OpenOptions::new().read(true), file)
+}
+
+pub fn read(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(file)?.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+pub fn open_dir(dir: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(OFlags::DIRECTORY.bits().cast_signed()).open(dir)
+}
+
+/// Makes the folder and its parents, for the owner alone.
+pub fn private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// Opens a file to append to, for the owner alone, and makes its folder.
+pub fn private_file(file: &Path) -> io::Result<File> {
+    file.parent().map(private_dir).transpose()?;
+    regular(OpenOptions::new().create(true).append(true).mode(0o600), file)
+}

@@ -1,0 +1,125 @@
+//! What loopd needs to know of an agent, and the one table of them.
+
+use std::path::{Path, PathBuf};
+
+use super::built_in::BuiltIn;
+use super::claude::Claude;
+use super::codex::Codex;
+use super::command::AnyCommand;
+use super::gemini::Gemini;
+use super::models::Model;
+use super::opencode::Opencode;
+use super::own::Own;
+use super::route::{Provider, Variables};
+use super::{Decoder, Invocation, Setting};
+use crate::model::agent::{Access, AgentKind, Context, Profile};
+use crate::model::fault::Diagnostic;
+use crate::model::step::AgentTask;
+
+pub fn of(kind: AgentKind) -> &'static dyn Agent {
+    match kind {
+        AgentKind::Claude => &Claude,
+        AgentKind::Codex => &Codex,
+        AgentKind::Gemini => &Gemini,
+        AgentKind::Opencode => &Opencode,
+        AgentKind::Anthropic => &BuiltIn::Anthropic,
+        AgentKind::Openai => &BuiltIn::Openai,
+        AgentKind::Command => &AnyCommand,
+    }
+}
+
+pub const COMMANDS_ARE_FREE: &str = "its file tools stay in the folder; the commands it runs are not confined";
+
+pub trait Agent: Sync {
+    fn facts(&self) -> Facts;
+
+    /// Its command line, and what reads its output.
+    fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>);
+
+    fn provider(&self, profile: &Profile) -> Option<Provider>;
+
+    /// Where it would send its calls, and with what, if loopd left it alone.
+    fn own(&self, profile: &Profile, variables: Variables<'_>) -> Own;
+
+    /// Where it keeps its login, its conversations and its caches.
+    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf>;
+
+    /// The model that it will really run. `None` where only the agent knows.
+    fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model>;
+
+    /// The name and the value of each header that its owner has it send.
+    fn own_headers(&self, _: Variables<'_>) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// Those that it has in a folder, as far as loopd reads its settings.
+    fn mcp_servers(&self, _: Variables<'_>, _dir: &Path) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether it may use an MCP server that `allow` leaves out.
+    fn opens_server(&self, _server: &str, _: Access, _: Variables<'_>, _dir: &Path) -> bool {
+        false
+    }
+
+    /// Why `allow` cannot give it a tool of its own.
+    fn cannot_allow(&self, name: &str) -> Option<&'static str> {
+        name.contains('(').then_some("only Claude Code takes a rule in brackets")
+    }
+
+    /// Where it cannot enforce a level short of `full`.
+    fn access_caveat(&self, access: Access) -> Option<&'static str> {
+        let reads = "it runs no commands; tools that its own settings add may still write";
+        Some(if access == Access::Read { reads } else { COMMANDS_ARE_FREE })
+    }
+
+    /// Refuses what no change of the daemon's variables would cure.
+    fn fits(&self, _: &Profile, _: Context) -> Result<(), Diagnostic> {
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Facts {
+    pub npm_package: Option<&'static str>,
+    /// What suits a routine that mostly finds nothing to do.
+    pub cheap_model: Option<&'static str>,
+    /// What the stream meter misses.
+    pub unseen: &'static str,
+    pub login: Login,
+    /// The variable for its key, if that is not its provider's usual one.
+    pub key_variable: Option<&'static str>,
+    /// It makes no call without a key or a login, even to a server that asks for none.
+    pub insists_on_a_key: bool,
+    /// Its `model` is written `provider/name`.
+    pub model_names_provider: bool,
+    /// Its settings list every MCP server that it has.
+    pub lists_its_servers: bool,
+    /// The arguments that try the bubblewrap in which it runs each command.
+    pub sandbox_trial: Option<&'static [&'static str]>,
+}
+
+#[derive(Default)]
+pub struct Login {
+    /// What logs it in.
+    pub command: &'static str,
+    /// The proxy can pass it on.
+    pub passes_the_proxy: bool,
+    /// It goes to a `base_url` only with `send_login`.
+    pub is_held_back: bool,
+    /// It is the ChatGPT login, which the proxy cannot stand in for at any address.
+    pub is_chatgpt: bool,
+    pub question: Option<LoginQuestion>,
+}
+
+/// Asks it whether it is logged in, and calls no model.
+pub struct LoginQuestion {
+    pub args: &'static [&'static str],
+    pub is_yes: fn(&Answer<'_>) -> bool,
+}
+
+pub struct Answer<'a> {
+    pub has_succeeded: bool,
+    pub stdout: &'a [u8],
+    pub stderr: &'a [u8],
+}
