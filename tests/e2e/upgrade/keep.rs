@@ -69,11 +69,16 @@ fn keep_a_database_of_this_format() {
         }
         home.await_run(name, end);
     }
-    home.add("hook", "shell = 'grep 1.4 \"$LOOPD_EVENT_FILE\"'\non = [{ webhook = 'h', secret_env = 'GITHUB_TOKEN' }]");
+    home.add(
+        "hook",
+        "shell = 'grep -c 1.4 \"$LOOPD_EVENT_FILE\"'\non = [{ webhook = 'h', secret_env = 'GITHUB_TOKEN' }]",
+    );
     until("the fan-out", || home.status("fan")["open_run"].is_null());
     ["start shut --wait", "pause hook", "token"].iter().for_each(|args| drop(home.ok(args)));
     let (status, bearer) = (home.json("status"), format!("Authorization: Bearer {TOKEN}"));
-    assert_eq!(send(text(&status["daemon"]["listen"]), "POST /hooks/h", &[&bearer], b"{\"v\": \"1.4\"}"), Some(202));
+    // Long enough to be stored in parts.
+    let body = json!({ "a": "x".repeat(270_000), "v": "1.4" }).to_string();
+    assert_eq!(send(text(&status["daemon"]["listen"]), "POST /hooks/h", &[&bearer], body.as_bytes()), Some(202));
 
     let shows = home.json("runs -n 99").as_array().unwrap().iter().map(|run| format!("show {}", run["id"])).collect();
     let asked: [Vec<_>; 2] = [shows, ["events", "usage spender", "usage talker"].map(str::to_owned).into()];
@@ -85,7 +90,7 @@ fn keep_a_database_of_this_format() {
 
     let database = Connection::open(home.path("../home/loopd.db")).unwrap();
     // No daemon leaves a call in flight behind the brake, and no later one may start anything before it is looked at.
-    database.execute("INSERT INTO brake VALUES (0)", []).unwrap();
+    database.execute_batch("INSERT INTO brake VALUES (0); INSERT INTO freed VALUES ('in-flight')").unwrap();
     let format: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
     let (file, root) = (Path::new(KEPT).join(format!("{format}.db")), home.path("../").display().to_string());
     assert_eq!(counts(&home.path("../home/loopd.db")).iter().find(|(_, rows)| **rows == 0), None);

@@ -34,11 +34,12 @@ fn keep_a_night_that_is_under_way() {
     add("braked", second_pass, until_done);
     home.await_file("1.begun");
     home.ok("pause --all");
-    add("asker", "[ $LOOPD_PASS = 1 ] && echo '<ask>Which?</ask>'", "every = '52w'");
-    home.ok("resume asker");
+    add("asker", "[ $LOOPD_PASS = 1 ] && echo '<ask>Which?</ask>'", "");
+    let start = |name| ["resume", "start"].iter().for_each(|verb| drop(home.ok(&format!("{verb} {name}"))));
+    start("asker");
     home.await_run("asker", "waiting");
-    home.add("parked", "prompt = 'p'\nevery = '52w'\naccess = 'read'\nagent = { kind = 'anthropic', model = 'm' }");
-    home.ok("resume parked");
+    home.add("parked", "prompt = 'p'\naccess = 'read'\nagent = { kind = 'anthropic', model = 'm' }");
+    start("parked");
     home.await_run("parked", "waiting");
     add("looping", second_pass, until_done);
     home.ok("resume looping");
@@ -47,8 +48,8 @@ fn keep_a_night_that_is_under_way() {
     add("fan", child, "each = { items = ['a', 'b', 'c'], parallel = 1 }");
     home.ok("resume fan");
     until("the second child", || home.read("items") == "a\nb\n");
-    add("queued", "true", "cron = '@yearly'");
-    ["resume queued", "start queued"].iter().for_each(|args| drop(home.ok(args)));
+    add("queued", "true", "");
+    start("queued");
     home.await_run("queued", "queued");
     home.end(Signal::KILL);
 

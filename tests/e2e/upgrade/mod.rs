@@ -1,5 +1,6 @@
 //! A database of each format from 7 on, with what its version said of it. Neither file ever changes.
 
+mod history;
 mod keep;
 mod midway;
 mod moments;

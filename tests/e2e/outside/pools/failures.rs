@@ -13,7 +13,7 @@ const TRACE: &str = "../user/app/trace";
 const PID: &str = "../user/app/pid";
 
 /// Starts an agent that leaves a trace and a process of its own, and waits until its second call is in flight.
-fn in_mid_pass(farm: &Farm, then: Step, keys: &str) -> Provider {
+pub fn in_mid_pass(farm: &Farm, then: Step, keys: &str) -> Provider {
     let script = "echo $LOOPD_PASS >> trace; (setsid sh -c 'echo $$ > pid; exec sleep 600' >/dev/null 2>&1 &)";
     let provider = Provider::start([
         Step::Tool("bash", json!({ "command": script })),
@@ -31,7 +31,7 @@ fn in_mid_pass(farm: &Farm, then: Step, keys: &str) -> Provider {
 }
 
 #[track_caller]
-fn assert_made_once_and_booked(farm: &Farm, provider: &Provider, outcome: &str) -> Value {
+pub fn assert_made_once_and_booked(farm: &Farm, provider: &Provider, outcome: &str) -> Value {
     let run = await_end(&farm.daemon, 1);
     assert_eq!([&run["outcome"], &run["passes"]], [&json!(outcome), &json!(1)], "{run:#}");
     until("the agent's processes to end", || !farm.workers[0].is_alive(PID));

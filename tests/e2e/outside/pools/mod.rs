@@ -3,7 +3,7 @@
 #![cfg(feature = "temporal")]
 
 mod branches;
-mod failures;
+pub mod failures;
 #[path = "../../../harness/farm.rs"]
 pub mod farm;
 mod link;
@@ -183,4 +183,18 @@ fn a_worker_keeps_a_dollar_limit_for_a_model_with_no_price_and_tells_of_a_denial
     ["[prices.\"new\"]", "access = \"edit\""]
         .iter()
         .for_each(|part| assert_eq!(inbox.matches(part).count(), 1, "{inbox}"));
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_lowered_limit_holds_from_a_workers_next_pass() {
+    let farm = with_workers(1, "1m");
+    let keys = |limit| format!("{ON_A_WORKER}\nloop.until = 'false'\nbudget.tokens_per_run = {limit}");
+    let job = |limit| agent("spend 100; echo begun > begun; hold go; echo Worked.", &keys(limit));
+    farm.daemon.add("job", &job(9000));
+    farm.workers[0].await_file("../user/app/begun");
+    farm.daemon.add("job", &job(100));
+    farm.workers[0].write("../user/app/go", "");
+    let run = await_end(&farm.daemon, 1);
+    assert_eq!((&run["outcome"], tokens(&run)), (&json!("over_budget"), 100));
 }
