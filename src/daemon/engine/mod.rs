@@ -219,7 +219,7 @@ impl Engine {
 
     async fn advance(&mut self) -> Result<()> {
         if self.queue_is_old {
-            self.transact(|tx| tx::adopt_queue(tx)).await?;
+            self.transact(tx::adopt_queue).await?;
             self.queue_is_old = false;
         }
         while self.reloads.is_first() {

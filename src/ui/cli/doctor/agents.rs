@@ -29,7 +29,7 @@ pub(super) async fn agent(setup: AgentSetup, config: &Config, around: &Surroundi
         Ok(found) => finding(Level::Absent, found + if is_default { " (the default)" } else { "" }),
         Err(why) => finding(Level::Problem, why),
     };
-    let here = choice::route(&around, profile);
+    let here = choice::route(around, profile);
     let only_here = here.key.filter(|_| setup.key.is_none()).map(|key| key.place());
     let metering = format!("{} meter, as {} ({METERS})", setup.metering.meter, setup.metering.why);
     match (setup.problem, program) {
