@@ -10,17 +10,16 @@ use crate::daemon::report::{HasReplies, RunDetail};
 use crate::daemon::service::Service;
 use crate::model::fault::{Fault, Result};
 
-/// In one piece.
+/// In one piece, which also ends at an item with a long reply.
 const MAX_ITEMS: usize = 500;
-const MAX_LONG_REPLIES: usize = 2;
 
 /// Whether the client makes do with the start of each reply.
 pub fn is_brief(headers: &HeaderMap) -> bool {
     headers.get("prefer").is_some_and(|it| it == "return=minimal")
 }
 
-fn json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Fault::failed(format!("the answer cannot be written: {error}")))
+fn write(into: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer(into, value).map_err(|error| Fault::failed(format!("the answer cannot be written: {error}")))
 }
 
 /// `shell` is the whole answer, with an empty list as its last value. `show` picks what is sent of an item.
@@ -31,16 +30,18 @@ pub fn send<T: HasReplies, S: Serialize + 'static>(
     show: fn(&T) -> &S,
     is_brief: bool,
 ) -> Result<Response> {
-    let mut head = json(shell)?;
-    let tail = head.split_off(head.rfind("[]").map_or(0, |at| at + 1));
-    let pieces =
-        stream::try_unfold((service.clone(), items.into_iter(), ""), move |(service, mut rest, comma)| async move {
-            let (mut some, mut long) = (Vec::new(), 0);
+    let mut head = Vec::new();
+    write(&mut head, shell)?;
+    let tail = head.split_off(head.windows(2).rposition(|it| it == b"[]").map_or(0, |at| at + 1));
+    let pieces = stream::try_unfold(
+        (service.clone(), items.into_iter(), true),
+        move |(service, mut rest, is_first)| async move {
+            let (mut some, mut is_long) = (Vec::new(), false);
             while some.len() < MAX_ITEMS
-                && long < MAX_LONG_REPLIES
+                && !is_long
                 && let Some(mut item) = rest.next()
             {
-                long += if is_brief { 0 } else { item.cut_replies().len() };
+                is_long = !is_brief && !item.cut_replies().is_empty();
                 some.push(item);
             }
             if some.is_empty() {
@@ -48,13 +49,16 @@ pub fn send<T: HasReplies, S: Serialize + 'static>(
             }
             let piece = service.report(move |reports| {
                 (!is_brief).then(|| reports.make_whole(&mut some)).transpose()?;
-                Ok(format!(
-                    "{comma}{}",
-                    some.iter().map(|item| json(show(item))).collect::<Result<Vec<_>>>()?.join(",")
-                ))
+                let mut piece = Vec::new();
+                for (at, item) in some.iter().enumerate() {
+                    piece.extend((at > 0 || !is_first).then_some(b','));
+                    write(&mut piece, show(item))?;
+                }
+                Ok(piece)
             });
-            Ok::<_, Fault>(Some((piece.await?, (service, rest, ","))))
-        });
+            Ok::<_, Fault>(Some((piece.await?, (service, rest, false))))
+        },
+    );
     let body = stream::iter([Ok(head)]).chain(pieces).chain(stream::iter([Ok(tail)]));
     Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(body)).into_response())
 }
