@@ -39,7 +39,7 @@ fn long_replies() -> Vec<Figure> {
     home.await_state("long", "finished");
     let is_done = |it: &serde_json::Value| it["last_run"].is_object();
     until("every run", || home.json("status")["routines"].as_array().unwrap().iter().all(is_done));
-    let measure = |command: &str| {
+    let mut once = |command: &str| {
         // Anew, so that no memory is at hand that the runs have freed.
         home.end(rustix::process::Signal::TERM);
         home.launch(home.command("loopd", [""; 0]).stderr(std::process::Stdio::null()));
@@ -48,7 +48,13 @@ fn long_replies() -> Vec<Figure> {
         let mut size = 0;
         let grown = growth(&home, || size = home.ok(command).len());
         assert!(!command.ends_with("--json") || size > 300 * 250_000, "the replies are not whole");
-        (format!("`{command}`, with 300 replies of 250 KB"), grown, "MiB", 10.0)
+        grown
+    };
+    // One try may be some MiB off, by the threads that happen to serve it.
+    let measure = |command: &str| {
+        let mut tries = [(); 5].map(|()| once(command));
+        tries.sort_by(f64::total_cmp);
+        (format!("`{command}`, with 300 replies of 250 KB"), tries[2], "MiB", 10.0)
     };
     ["status", "status --json", "show long", "show long --json", "logs long"].map(measure).into()
 }

@@ -43,7 +43,7 @@ pub fn lateness() {
     }
     for (peer, median) in medians {
         match peer {
-            Peer::Floor => target("within twice the bare loop", own, 2.0 * median),
+            Peer::Floor => target("within 1.3 times the bare loop", own, 1.3 * median),
             Peer::Apscheduler => target("no later than APScheduler", own, median),
             Peer::TokioCron | Peer::Systemd => {}
         }
@@ -87,7 +87,7 @@ pub fn burst() {
     for (peer, last) in PEERS.iter().map(|&peer| (peer, median(peer.name(), &|| peer_burst(peer)))).collect::<Vec<_>>()
     {
         match peer {
-            Peer::Floor => target("within twice the bare loop", own, 2.0 * last),
+            Peer::Floor => target("within 1.3 times the bare loop", own, 1.3 * last),
             _ => target(&format!("ahead of {}", peer.name()), own, last),
         }
     }
