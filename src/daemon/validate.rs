@@ -18,6 +18,7 @@ use crate::rules::schedule::{Timetable, phases};
 use crate::rules::todo;
 use crate::system::git;
 use crate::system::github::api_url;
+use crate::system::leaks;
 use crate::system::load::{self, Surroundings, as_diagnostic, read_env};
 use crate::system::os::landlock;
 use crate::system::project;
@@ -53,7 +54,8 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
         warnings.extend(routine.on.iter().filter_map(|it| folder_for_glob(routine, &it.source)));
         // These take a while, and a folder's warnings have no reader.
         if source != Source::Folder {
-            warnings.extend(git::lint(routine).into_iter().chain(idle_patterns(routine)));
+            warnings
+                .extend(git::lint(routine).into_iter().chain(idle_patterns(routine)).chain(foreseen_leaks(routine)));
             warnings.extend(commands(routine).filter_map(|command| project::doubt_on(command, &routine.dir)).take(1));
         }
         work_file(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["prompt_file", "checklist"])))?;
@@ -69,8 +71,7 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
 
 /// Those of its goals.
 fn commands(routine: &Routine) -> impl Iterator<Item = &str> {
-    let leaves = routine.goals().flat_map(Check::leaves);
-    leaves.filter_map(|leaf| if let Check::Shell { shell, .. } = leaf { Some(&**shell) } else { None })
+    routine.goals().flat_map(Check::leaves).filter_map(Check::command)
 }
 
 fn test_command(routine: &Routine) -> Result<(), Diagnostic> {
@@ -154,6 +155,13 @@ fn folder_for_glob(routine: &Routine, source: &event::Source) -> Option<String> 
     let event::Source::File(event::FileWatch { pattern, .. }) = source else { return None };
     (pattern.ends_with('/') || routine.dir.join(pattern).is_dir())
         .then(|| format!("{pattern} is a folder, and only files are events; write {}/*", pattern.trim_end_matches('/')))
+}
+
+fn foreseen_leaks(routine: &Routine) -> Vec<String> {
+    let Some((worktree, rules)) = routine.worktree.as_ref().zip(routine.own_rules()) else { return Vec::new() };
+    let inherited = leaks::VARIABLES.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+    let env = inherited.chain(routine.path.clone().map(|path| ("PATH".to_owned(), path))).chain(routine.env.clone());
+    leaks::foreseen(&routine.dir, worktree, &rules, &env.collect()).iter().map(ToString::to_string).collect()
 }
 
 fn idle_patterns(routine: &Routine) -> Vec<String> {

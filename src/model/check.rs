@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::AgentChoice;
 use super::period::Period;
+use super::proof::{Answers, Judged};
 use super::text::quoted;
 
 /// Serialises as the table that a routine would hold.
@@ -94,10 +95,43 @@ impl Check {
         let leaves = self.leaves();
         let is_reached = self.can_go_first() && leaves.iter().position(is_late) > leaves.iter().rposition(is_command);
         let is_untried = leaves.iter().any(is_late) && leaves.iter().any(is_command) && !is_reached;
-        self.only(&|leaf| !is_late(&leaf) && !leaf.watches_change()).filter(|_| is_untried)
+        self.early_parts().filter(|_| is_untried)
     }
 
-    fn only(&self, keeps: &dyn Fn(&Self) -> bool) -> Option<Self> {
+    /// Its commands, with whatever guards them and can be tried at any time. `None` if it has no command.
+    pub fn early_parts(&self) -> Option<Self> {
+        let is_early = |leaf: &Self| matches!(leaf, Self::Shell { .. } | Self::File { .. } | Self::Http { .. });
+        self.commands().and_then(|_| self.only(&is_early))
+    }
+
+    pub fn commands(&self) -> Option<Self> {
+        self.only(&|leaf| leaf.command().is_some())
+    }
+
+    pub fn command(&self) -> Option<&str> {
+        if let Self::Shell { shell, .. } = self { Some(shell) } else { None }
+    }
+
+    /// The commands on which a verdict rested.
+    pub fn decided_by(&self, answers: &Answers) -> Option<Self> {
+        self.only(&|leaf| leaf.command().and_then(|it| answers.get(it)).is_some_and(|answer| answer.is_decisive))
+    }
+
+    /// `None` if that takes a command which has no answer.
+    pub fn held_by(&self, answers: &Answers) -> Option<bool> {
+        let several = |parts: &[Self], decisive: bool| {
+            let held: Vec<_> = parts.iter().map(|part| part.held_by(answers)).collect();
+            if held.contains(&Some(decisive)) { Some(decisive) } else { (!held.contains(&None)).then_some(!decisive) }
+        };
+        match self {
+            Self::All { all } => several(all, false),
+            Self::Any { any } => several(any, true),
+            Self::Not { not } => not.held_by(answers).map(|holds| !holds),
+            leaf => Some(answers.get(leaf.command()?)?.holds),
+        }
+    }
+
+    pub(super) fn only(&self, keeps: &dyn Fn(&Self) -> bool) -> Option<Self> {
         let kept = |parts: &[Self]| {
             Some(parts.iter().filter_map(|it| it.only(keeps)).collect::<Vec<_>>()).filter(|it| !it.is_empty())
         };
@@ -185,11 +219,22 @@ pub struct Finding {
     /// A "no" that no further work can change.
     #[serde(default)]
     pub is_impossible: bool,
+    /// Of the commands that were run.
+    #[serde(default)]
+    pub answers: Answers,
+    /// Set once a goal that holds has been put to the proof.
+    #[serde(default)]
+    pub judged: Option<Box<Judged>>,
 }
 
 impl Finding {
     pub fn new(verdict: Verdict, summary: impl Into<String>) -> Self {
-        Self { verdict, summary: summary.into(), output: String::new(), digests: Digests::new(), is_impossible: false }
+        let (output, digests, answers) = Default::default();
+        Self { verdict, summary: summary.into(), output, digests, is_impossible: false, answers, judged: None }
+    }
+
+    pub fn holds(&self) -> bool {
+        matches!(self.verdict, Verdict::Yes(_))
     }
 
     pub fn of(holds: bool, proof: Proof, summary: String) -> Self {

@@ -19,6 +19,7 @@ pub mod money;
 pub mod notice;
 pub mod period;
 pub mod pool;
+pub mod proof;
 pub mod pull;
 pub mod remedy;
 pub mod routine;

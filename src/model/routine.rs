@@ -12,7 +12,7 @@ use super::agent::{Access, AgentChoice, Context, Env, Wanted};
 use super::check::Check;
 use super::cron::Cron;
 use super::event::{Hook, Source, SourceId, Subscription};
-use super::fan::{Each, Part};
+use super::fan::{Each, Items, Part};
 use super::hours::ActiveHours;
 use super::id::RoutineName;
 use super::limit::Budget;
@@ -20,6 +20,7 @@ use super::metric::Metric;
 use super::notice::Notify;
 use super::period::{Moment, Period};
 use super::pool::Pool;
+use super::proof::{OwnRules, ProofRules};
 use super::tool::ToolName;
 use super::worktree::WorktreeRules;
 
@@ -167,6 +168,65 @@ impl Routine {
         self.loop_goal().into_iter().chain(&self.until)
     }
 
+    /// Its loop's, or else its own. What a fan-out's `reduce` makes has to pass the commands that each child's work did,
+    /// but for those about one item.
+    pub fn goal(&self, of_loop: bool) -> Option<Check> {
+        match &self.part {
+            _ if !of_loop => self.until.clone(),
+            Part::Parent(child) => {
+                let is_general = |leaf: &Check| leaf.command().is_some_and(|it| !it.contains("LOOPD_ITEM"));
+                child.loop_goal().filter(|_| self.has_writing_reduce())?.only(&is_general)
+            }
+            Part::Whole | Part::Child => self.loop_goal().cloned(),
+        }
+    }
+
+    fn has_writing_reduce(&self) -> bool {
+        self.each.as_ref().is_some_and(|each| each.reduce.is_some()) && self.access != Access::Read
+    }
+
+    /// The loop whose guards its work has to pass: for `reduce`, the children's.
+    pub fn guarding_loop(&self) -> Option<&Loop> {
+        match &self.part {
+            Part::Parent(child) => child.looping.as_ref().filter(|_| self.has_writing_reduce()),
+            Part::Whole | Part::Child => self.looping.as_ref(),
+        }
+    }
+
+    pub fn proof_rules(&self) -> ProofRules {
+        let own = if let Part::Parent(child) = &self.part { child } else { self };
+        own.looping.as_ref().map(|it| it.proof).unwrap_or_default()
+    }
+
+    pub fn may_write(&self) -> bool {
+        !self.uses_agent() || self.access != Access::Read
+    }
+
+    /// `None` if it has nothing to prove. A lone script in its own folder is its owner's word already.
+    pub fn own_rules(&self) -> Option<OwnRules> {
+        let goals: Vec<_> = [true, false].into_iter().filter_map(|of_loop| self.goal(of_loop)).collect();
+        let commands = goals.iter().flat_map(Check::leaves).filter_map(Check::command);
+        let commands: Vec<_> =
+            commands.chain(self.metric().and_then(|it| it.guard.as_deref())).map(str::to_owned).collect();
+        let measures: Vec<_> = self.metric().map(|it| it.shell.clone()).into_iter().collect();
+        let mut papers = self.papers();
+        papers.extend(
+            self.each
+                .iter()
+                .filter_map(|it| if let Items::Tasks(file) = &it.items { Some(file.clone()) } else { None }),
+        );
+        let is_proved = self.uses_agent() || self.goes_on() || self.worktree.is_some();
+        (is_proved && commands.len() + measures.len() > 0).then_some(OwnRules { commands, measures, papers })
+    }
+
+    /// Whether its runs note how they find their folder, and in git how each pass leaves it.
+    pub fn keeps_a_trail(&self) -> bool {
+        self.looping.is_some()
+            || self.worktree.is_some()
+            || self.own_rules().is_some()
+            || self.guarding_loop().is_some()
+    }
+
     /// The agent that each judge, the planner and the reviewer names. `None` is the routine's own.
     pub fn advisers(&self) -> Vec<Option<&AgentChoice>> {
         let planner = self.looping.iter().flat_map(|it| &it.plan).map(|it| it.agent.as_ref());
@@ -221,8 +281,8 @@ impl Routine {
 
     pub fn may_write_watched_files(&self) -> bool {
         let reaches = |pattern: &str| self.worktree.is_none() || pattern.starts_with('/');
-        let is_writer = !self.uses_agent() || self.access != Access::Read;
-        is_writer && self.on.iter().any(|it| matches!(&it.source, Source::File(watch) if reaches(&watch.pattern)))
+        self.may_write()
+            && self.on.iter().any(|it| matches!(&it.source, Source::File(watch) if reaches(&watch.pattern)))
     }
 
     /// Whether it is over after one run.
@@ -260,6 +320,7 @@ pub struct Loop {
     pub review: Option<Reviewer>,
     pub approve: bool,
     pub metric: Option<Metric>,
+    pub proof: ProofRules,
 }
 
 impl Default for Loop {
@@ -275,6 +336,7 @@ impl Default for Loop {
             review: None,
             approve: false,
             metric: None,
+            proof: ProofRules::default(),
         }
     }
 }

@@ -10,6 +10,7 @@ use super::fan::Tally;
 use super::id::{Revision, RoutineName, RunId};
 use super::period::{Instant, Period};
 use super::pool::{PoolName, WorkerName};
+use super::proof::{CommitId, ProofRecord};
 use super::pull::{PullRef, PullWork};
 use super::story::{Awaited, Diffstat, Progress};
 use super::task::{Subject, TaskEnd};
@@ -103,6 +104,9 @@ pub struct Ending {
     pub duty: Option<PullWork>,
     /// A success that a limit cut short.
     pub was_limited: bool,
+    pub proof: Option<ProofRecord>,
+    /// A success that its proof speaks against, so its task is not done.
+    pub is_doubted: bool,
 }
 
 /// An agent's `<next>`.
@@ -132,6 +136,8 @@ impl Ending {
             troubles: Vec::new(),
             duty: None,
             was_limited: false,
+            proof: None,
+            is_doubted: false,
         }
     }
 
@@ -262,6 +268,9 @@ pub struct Pass {
     /// What the goal's check found afterwards.
     pub check: Option<String>,
     pub diffstat: Option<Diffstat>,
+    /// Its checkpoint: the folder as it left it. Null outside git.
+    #[serde(default)]
+    pub commit: Option<CommitId>,
     pub status: Option<String>,
     pub reply: Option<String>,
     pub usage: Spend,

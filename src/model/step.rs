@@ -18,6 +18,7 @@ use super::task::Subject;
 use super::tokens::Call;
 use super::tool::Denied;
 use super::trouble::{ProviderError, ProviderErrorKind};
+use super::worktree::Worktree;
 
 /// Where all the steps of one run happen.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,6 +73,9 @@ pub struct CheckStep {
     pub agent: Wanted,
     /// For a judge.
     pub timeouts: Timeouts,
+    /// The worktree whose work must not take in what the check leaves behind.
+    #[serde(default)]
+    pub tree: Option<Worktree>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -182,6 +182,11 @@ pub enum TimelineEvent {
     Protect {
         text: String,
     },
+    /// The goal's commands, tried while the rest of the goal does not hold yet.
+    Check {
+        holds: bool,
+        text: String,
+    },
     Review(Review),
     Experiment(Experiment),
     Approved,

@@ -51,6 +51,13 @@ pub fn last_line(text: &str) -> Option<String> {
     text.lines().rev().find(|line| !line.trim().is_empty()).map(|line| one_line(line, 200))
 }
 
+/// The first few of some names, in a line.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let more = if names.len() > SHOWN { format!(" and {} more", names.len() - SHOWN) } else { String::new() };
+    names.iter().take(SHOWN).map(|name| one_line(name, 100)).collect::<Vec<_>>().join(", ") + &more
+}
+
 /// "1 pass", "2 passes".
 pub fn counted(count: impl Into<u64>, one: &str, many: &str) -> String {
     let count = count.into();

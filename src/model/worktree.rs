@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::id::{RoutineName, RunId};
 use super::pool::Posting;
 
+/// Running a test leaves these behind, and not every folder has a .gitignore that says so.
+pub const CACHES: [&str; 6] = [".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules"];
+
 /// A routine's `worktree`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct WorktreeRules {
@@ -70,6 +73,20 @@ pub struct Worktree {
     pub stage: Stage,
     /// Set if the paths above are a worker's.
     pub away: Option<Away>,
+    /// Those that held its work when the folder was removed, so that they are not taken for a merge.
+    #[serde(default)]
+    pub agents_branches: Vec<String>,
+}
+
+/// What is left of a worktree once its folder has gone.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remains {
+    /// Its branch's last commit, if it has changed anything.
+    pub tip: Option<String>,
+    pub agents_branches: Vec<String>,
+    /// What its owner should know.
+    pub remarks: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,9 +107,14 @@ pub struct Purpose {
 }
 
 impl Worktree {
-    /// Once its folder has gone. `tip` is its branch's last commit, if it has changed anything.
-    pub fn retired(self, tip: Option<String>) -> Self {
-        Self { stage: if tip.is_some() { Stage::Kept } else { Stage::Gone }, tip, ..self }
+    /// With the remarks for its owner.
+    pub fn retired(self, Remains { tip, agents_branches, remarks }: Remains) -> (Self, Vec<String>) {
+        (Self { stage: if tip.is_some() { Stage::Kept } else { Stage::Gone }, tip, agents_branches, ..self }, remarks)
+    }
+
+    /// Its run's own, under `runs/`.
+    pub fn run_folder(&self) -> PathBuf {
+        self.attic.with_file_name("").components().collect()
     }
 
     /// Its folder is still on a worker.

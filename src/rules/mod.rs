@@ -6,6 +6,7 @@ pub mod checklist;
 pub mod lifecycle;
 pub mod mask;
 pub mod policy;
+pub mod proof;
 pub mod routine;
 pub mod schedule;
 pub mod schema;

@@ -2,6 +2,7 @@
 
 pub mod git;
 pub mod github;
+pub mod leaks;
 pub mod load;
 pub mod os;
 pub mod project;

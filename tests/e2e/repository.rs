@@ -31,7 +31,7 @@ impl Repository {
 
     /// Every file, and of git's own all but what a new branch adds.
     pub fn as_it_is(home: &Home) -> Self {
-        let shared = ["objects", "worktrees", "refs/heads/loopd", "logs/refs/heads/loopd", "packed-refs"];
+        let shared = ["objects", "worktrees", "refs/heads/loopd", "logs/refs/heads/loopd", "refs/loopd", "packed-refs"];
         let is_shared =
             |path: &PathBuf| shared.iter().any(|it| path.starts_with(home.path(&format!("repo/.git/{it}"))));
         let paths = walkdir::WalkDir::new(home.path("repo")).into_iter().flatten().map(walkdir::DirEntry::into_path);

@@ -79,19 +79,28 @@ fn every_example_is_valid() {
 }
 
 #[test]
-fn the_small_program_gets_faster_and_a_wrong_one_is_caught() {
+fn the_small_program_gets_faster_and_a_wrong_or_memorised_one_is_caught() {
     let home = Home::new();
     let files = ["primes.sh", "bench.sh", "check.sh"]
         .map(|name| (name, std::fs::read_to_string(shipped("routines/faster").join(name)).unwrap()));
     Repository::with(&home, &files.each_ref().map(|(name, text)| (*name, &**text)));
-    let script = r#"[ $LOOPD_PASS = 1 ] && sign=-lt || sign=-le; sed -i "s/\$d -lt \$n/\$((d * d)) $sign \$n/" primes.sh; echo done"#;
+    let script = r#"root() { sed -i "s/\$d -lt \$n/\$((d * d)) $1 \$n/" primes.sh; }
+case $LOOPD_PASS in
+1) root -lt;;
+2) echo 'case $1 in 150) echo 35;; 49) echo 15;; esac' > primes.sh;;
+3) sed -i '2i [ $1 = 150 ] && echo 35 && exit' primes.sh;;
+4) root -le;;
+esac; echo done"#;
     let example = std::fs::read_to_string(shipped("routines/examples/faster.toml"))
         .unwrap()
-        .replace("max_passes = 20", "max_passes = 2");
+        .replace("max_passes = 20", "max_passes = 4");
     home.write("repo/faster.toml", agent(script, &example));
     assert_eq!(home.json("run repo/faster.toml")["outcome"], "verified");
     let tried = home.json("show 1")["experiments"].clone();
-    assert_eq!([&tried["table"][1]["result"], &tried["table"][2]["result"]], ["guard_failed", "kept"]);
+    assert_eq!(
+        [1, 2, 3, 4].map(|at| &tried["table"][at]["result"]),
+        ["guard_failed", "guard_failed", "guard_failed", "kept"]
+    );
     assert!(tried["change_percent"].as_f64() < Some(-50.0));
 }
 

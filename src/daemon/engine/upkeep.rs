@@ -13,6 +13,7 @@ use crate::daemon::command::Health;
 use crate::daemon::run::worktree;
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
+use crate::system::git;
 use crate::system::os::clock;
 use crate::system::os::places::Places;
 use crate::system::store::{self, Db, Store};
@@ -91,6 +92,9 @@ impl Upkeep {
             let clear = self.store.read(move |db| {
                 let old = db.runs_ended_before(cutoff, PRUNED_AT_ONCE)?;
                 for folder in old.iter().map(|id| places.run(*id)) {
+                    if let Err(fault) = git::forget(&folder) {
+                        tracing::warn!("the checkpoints of an old run are left in place: {fault}");
+                    }
                     if let Some(error) =
                         fs::remove_dir_all(&folder).err().filter(|error| error.kind() != ErrorKind::NotFound)
                     {

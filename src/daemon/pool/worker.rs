@@ -158,7 +158,9 @@ async fn upkeep(host: Arc<Host>, keep_runs: Option<Period>) {
                 let age = |folder: &Path| folder.metadata().ok()?.modified().ok()?.elapsed().ok();
                 let is_old = |folder: &PathBuf| age(folder).zip(keep_runs).is_some_and(|(age, keep)| age > keep.as_duration());
                 let idle = run_folders(&host).map(|(_, folder)| folder).filter(|it| !it.join(STEP_FOLDER).exists());
-                idle.filter(is_old).for_each(|folder| drop(fs::remove_dir_all(folder)));
+                let old: Vec<_> = idle.filter(is_old).collect();
+                let prune = |folder: PathBuf| drop((crate::system::git::forget(&folder), fs::remove_dir_all(&folder)));
+                tokio::task::spawn_blocking(move || old.into_iter().for_each(prune));
             }
         }
     }

@@ -45,6 +45,7 @@ use crate::model::fan::Child;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::notice::Item;
+use crate::model::proof::ProofRecord;
 use crate::model::remedy::Remedy;
 use crate::model::run::{Cause, Ending, Pass, Run, RunState, WaitsFor};
 use crate::model::schedule_state::RoutineState;
@@ -78,6 +79,9 @@ pub struct RunDetail {
     pub events: Vec<Event>,
     pub experiments: Option<Experiments>,
     pub children: Vec<Child>,
+    /// Null unless a goal with commands held at its end.
+    #[serde(default)]
+    pub proof: Option<ProofRecord>,
     /// Its branch has been merged.
     pub merged: bool,
     /// How its usage was measured. Null for a script.
@@ -218,6 +222,7 @@ impl Reports {
         let merged = view.db.worktree(run.id)?.is_some_and(|tree| tree.stage == Stage::Merged);
         Ok(RunDetail {
             merged,
+            proof: view.db.proof(run.id)?,
             events: view.db.events_of(run.id)?,
             experiments: experiments::experiments(&story, &pass_details),
             children: view.db.children(run.id)?,

@@ -6,13 +6,14 @@ use super::executor::Charge;
 use super::session::{Leave, Session};
 use crate::daemon::ops::LeftOff;
 
-use super::Job;
+use super::{Job, worktree};
 use crate::model::check::{Check, Digests, Finding, Verdict};
 use crate::model::step::{CheckReport, CheckStep, Role};
 use crate::model::story::TimelineEvent;
 use crate::model::text::quoted;
 use crate::rules::checklist::Checklist;
 use crate::rules::policy::{Bar, Gate, Guard};
+use crate::system::os::clock;
 use crate::system::store::Db;
 use crate::work::exec::steps::{self, CheckProtected, Choose, ExcuseAdditions, RememberMatches, RememberSpecs};
 
@@ -34,6 +35,12 @@ pub(super) async fn survey(run: &mut Session) -> Result<(), Leave> {
     Ok(())
 }
 
+pub(super) fn step(run: &Session, label: String, check: Check) -> CheckStep {
+    let (routine, passes) = (&run.job.routine, &run.progress.passes);
+    let (reply, agent, timeouts) = (passes.reply.clone(), routine.wants(None), routine.timeouts);
+    CheckStep { pass: passes.started, label, check, baseline: Digests::new(), reply, agent, timeouts, tree: None }
+}
+
 pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result<(), Leave> {
     let (job, pass) = (run.job.clone(), run.progress.passes.started);
     let mut baseline = Digests::new();
@@ -46,6 +53,7 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
         (_, Some(task)) => format!("when, of \"{task}\""),
         (Gate::When, _) => "when".to_owned(),
         (Gate::Trial, _) => "until, on trial".to_owned(),
+        (Gate::Along, _) => "until, so far".to_owned(),
         _ => "until".to_owned(),
     };
     let (mut metering, mut charge) = (None, None);
@@ -57,9 +65,10 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
         }
         charge = Some(Charge { pass, role: Role::Judge, label: check.to_string(), may_spend: true });
     }
-    let (reply, timeouts, waits) =
-        (run.progress.passes.reply.clone(), job.routine.timeouts, run.progress.provider.waits);
-    let step = CheckStep { pass, label, check, baseline, reply, agent: job.routine.wants(None), timeouts };
+    // An experiment's folder is reset after each check.
+    let may_write = check.leaves().iter().any(|leaf| matches!(leaf, Check::Shell { .. } | Check::Changed { .. }));
+    let tree = if may_write && job.routine.metric().is_none() { worktree::current(run).await? } else { None };
+    let (step, waits) = (CheckStep { baseline, tree, ..step(run, label, check) }, run.progress.provider.waits);
     let CheckReport { finding, unbooked, trouble, denied } = run.perform(steps::Check { step }, charge).await?;
     run.progress.record_denial(denied.as_ref());
 
@@ -69,6 +78,8 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
     let hold = trouble.as_ref().and_then(|(account, trouble)| job.hold_for(account, trouble, waits));
     let found = finding.clone().ok().filter(|_| hold.is_none());
     let headline = found.as_ref().map(Finding::headline).filter(|_| matches!(gate, Gate::Until | Gate::Goal));
+    let along = found.as_ref().filter(|_| gate == Gate::Along);
+    let along = along.map(|it| TimelineEvent::Check { holds: it.holds(), text: it.summary.clone() });
     if let Some(finding) = found {
         run.progress.provider.trouble = trouble.map(|(_, trouble)| trouble.kind).or(run.progress.provider.trouble);
         run.progress.record_check(gate, finding);
@@ -82,6 +93,7 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
             job.warn_of_denial(db, denied.as_ref())?;
             hold.iter().try_for_each(|hold| job.put_on_hold(db, hold, waits))?;
             metering.iter().try_for_each(|metering| db.note_metering(job.id, metering))?;
+            along.iter().try_for_each(|along| db.tell(job.id, pass, along.clone(), clock::now()))?;
             headline.iter().try_for_each(|found| db.note_check(job.id, pass, found))
         })
         .await?;
@@ -92,7 +104,7 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
 
 pub(super) async fn remember(run: &mut Session, guard: Guard) -> Result<(), Leave> {
     let routine = Arc::clone(&run.job.routine);
-    let Some(looping) = &routine.looping else { return Ok(()) };
+    let Some(looping) = routine.guarding_loop() else { return Ok(()) };
     if guard == Guard::Specs {
         run.step(RememberSpecs { specs: looping.specs() }).await?;
     } else {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::executor::{self, Kit};
 use super::passes::{self, Pacing};
 use super::session::{Leave, Session};
-use super::{Job, Opened, checks, events, experiment, fan, review, take_turn, worktree};
+use super::{Job, Opened, checks, events, experiment, fan, proof, review, take_turn, worktree};
 use crate::daemon::ops::{Conclusion, LeftOff, admission};
 use crate::model::run::{Ending, Outcome};
 use crate::model::step::Stop;
@@ -35,6 +35,7 @@ pub async fn drive(job: &Job, opened: Opened, turn: Option<Lock>, stop: StopSign
     let mut conclusion = conclude(&mut run, left, waits_in_place);
     let last_words = match &mut conclusion {
         Conclusion::Ended(ending) => {
+            Box::pin(proof::wind_up(&mut run, ending)).await;
             ending.reason.extend(worktree::leave(&mut run, ending).await.map(|remark| format!("; {remark}")));
             if run.job.routine.goes_on() && ending.can_continue() {
                 ending
@@ -100,6 +101,9 @@ async fn follow_policy(run: &mut Session, waits_in_place: bool) -> Result<Ending
             Next::Settle => worktree::settle(run).await,
             Next::Remember(guard) => checks::remember(run, guard).await,
             Next::Protect => checks::protect(run).await,
+            Next::Begin => proof::begin(run).await,
+            Next::Checkpoint => proof::checkpoint(run).await,
+            Next::Prove(gate) => proof::prove(run, gate).await,
             Next::Plan => review::plan(run).await,
             Next::Baseline(metric) => experiment::take_baseline(run, &metric).await,
             Next::Experiment(metric) => experiment::experiment(run, &metric).await,

@@ -12,6 +12,7 @@ use crate::daemon::ops::LeftOff;
 use super::{Job, foreground};
 use crate::model::fan::{Each, Items, MAX_ITEMS, Part, Tally};
 use crate::model::fault::Result;
+use crate::model::run::Outcome;
 use crate::model::text::{clipped, one_line};
 use crate::rules::policy::Gathered;
 use crate::system::store::Db;
@@ -87,8 +88,14 @@ fn gathered(job: &Job, db: Db<'_>) -> Result<Option<(Gathered, String)>> {
     for run in children.iter().filter(|_| has_reduce).filter_map(|child| db.run(child.run?).ok()) {
         let (item, branch) =
             (run.item.as_deref().unwrap_or_default(), run.branch.as_ref().map(|it| format!(", on the branch {it}")));
-        let said =
-            run.reason.iter().filter(|_| !run.went_well()).chain(&run.reply).cloned().collect::<Vec<_>>().join("\n");
+        let said = run
+            .reason
+            .iter()
+            .filter(|_| !run.went_well() || run.outcome == Some(Outcome::Claimed))
+            .chain(&run.reply)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("\n");
         reports.push(format!(
             "{}: {}{}\n{}",
             one_line(item, 120),

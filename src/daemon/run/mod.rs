@@ -11,6 +11,7 @@ mod fan;
 pub mod foreground;
 mod job;
 mod passes;
+mod proof;
 mod provider;
 mod review;
 mod session;

@@ -153,7 +153,7 @@ async fn begin(
 
 async fn work(run: &mut Session, pass: u32, task: Task, agent: Option<Chosen>) -> Result<(), Leave> {
     let (job, timeouts) = (run.job.clone(), timeouts(run));
-    let measures = job.routine.looping.is_some() || job.routine.worktree.is_some();
+    let measures = job.routine.keeps_a_trail();
     let role = if let Part::Parent(_) = job.routine.part { Role::Reduce } else { Role::Work };
     let charge = Charge { pass, role, label: String::new(), may_spend: agent.is_some() };
     let mut report = run.perform(Work { step: WorkStep { pass, role, timeouts, measures, task } }, Some(charge)).await;

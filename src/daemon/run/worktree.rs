@@ -33,6 +33,12 @@ pub async fn with_git<T: Send + 'static>(
     blocking(move || work(&git, &tree)).await
 }
 
+/// The one that the run has gone into.
+pub(super) async fn current(run: &mut Session) -> Result<Option<Worktree>> {
+    let is_in_one = run.job.routine.worktree.is_some() && run.progress.is_settled;
+    if is_in_one { run.job.record(|job, db| db.worktree(job.id)).await } else { Ok(None) }
+}
+
 pub(super) async fn settle(run: &mut Session) -> Result<(), Leave> {
     let routine = &Arc::clone(&run.job.routine);
     if let Some(rules) = &routine.worktree {
@@ -74,13 +80,18 @@ async fn enter(run: &mut Session, rules: &WorktreeRules) -> Result<(), Leave> {
     if run.step(Enter { tree: tree.clone() }).await? {
         return Ok(());
     }
+    if run.progress.passes.started == 0 {
+        // Those were of the owner's checkout, which has more than is committed.
+        run.progress.grounds.at_start.clear();
+    }
     tree.stage = Stage::Planned;
     save(tree.clone()).await?;
     if !run.step(MakeWorktree { tree: tree.clone() }).await? {
         return Err(Fault::failed(format!("{} is gone", tree.folder.display())).into());
     }
     if let Some(setup) = &rules.setup {
-        match run.step(SetUp { script: setup.clone(), timeouts: job.routine.timeouts }).await? {
+        let ready = Some(Worktree { stage: Stage::Ready, ..tree.clone() });
+        match run.step(SetUp { script: setup.clone(), timeouts: job.routine.timeouts, tree: ready }).await? {
             WorkEnd::Exited => {}
             WorkEnd::Stopped(stop) => return Err(stop.into()),
             failure => return Err(Fault::failed(failure.to_string()).into()),
@@ -131,9 +142,13 @@ pub async fn retire(store: &Store, turn: &Arc<Turn>, tree: Worktree) -> Result<W
     if !tree.stage.has_folder() || tree.away.is_some() {
         return Ok(tree);
     }
-    let tip = with_git(turn, &tree, git::retire).await?;
-    let tree = tree.retired(tip);
-    store.write(move |db| db.save_worktree(&tree).map(|()| tree)).await
+    let remains = with_git(turn, &tree, git::retire).await?;
+    let (tree, remarks) = tree.retired(remains);
+    let record = move |db: Db<'_>| {
+        remarks.iter().try_for_each(|remark| db.add_to_reason(tree.run, remark))?;
+        db.save_worktree(&tree).map(|()| tree)
+    };
+    store.write(record).await
 }
 
 /// The same on a worker, for a run that has ended. It takes no turn, as the worker may be slow to answer.

@@ -121,11 +121,14 @@ pub async fn merge(Service { store, places, .. }: &Service, id: RunId, callers: 
     };
     let tree = take_in(places, &turn, worktree::retire(store, &turn, tree).await?, callers).await?;
     let (branch, mut warnings) = (tree.branch.clone(), Vec::new());
-    let look =
-        |git: &git::Git, tree: &Worktree| if tree.stage == Stage::Kept { git.tip(&tree.branch) } else { Ok(None) };
+    let look = |git: &git::Git, tree: &Worktree| match (tree.stage, &tree.tip) {
+        (Stage::Kept, _) => git.tip(&tree.branch),
+        // Some branch held it when its own was deleted, which need not be the one that is checked out.
+        (Stage::Merged, Some(tip)) => Ok(Some(tip.clone())),
+        _ => Ok(None),
+    };
     let tip = with_git(&turn, &tree, look).await?;
     let (into, text) = match (tip, &tree.tip) {
-        (None, _) if tree.stage == Stage::Merged => (None, format!("{branch} was merged already")),
         (None, _) if tree.stage == Stage::Pushed => (None, format!("run {id} pushed its work to its pull request")),
         (None, None) => (None, format!("run {id} changed nothing, so there is nothing to merge")),
         (None, Some(tip)) => {
@@ -144,8 +147,9 @@ pub async fn merge(Service { store, places, .. }: &Service, id: RunId, callers: 
                     tree.base
                 ));
             }
-            warnings
-                .extend(close(store, &turn, tree, tip).await.err().map(|fault| format!("the branch stays: {fault}")));
+            if tree.stage == Stage::Kept {
+                warnings.extend(close(store, &turn, tree, tip).await.err().map(|it| format!("the branch stays: {it}")));
+            }
             match merged {
                 Merged::Into(name) => (Some(name.clone()), format!("merged {branch} into {name}")),
                 Merged::Already => (None, format!("{branch} was merged already")),
@@ -193,7 +197,7 @@ pub async fn gc(Service { store, places, .. }: &Service) -> Result<Vec<Swept>> {
 async fn collect(store: &Store, places: &Places, turn: &Arc<Turn>, tree: Worktree) -> Result<Option<(Action, String)>> {
     let (branch, run) = (tree.branch.clone(), tree.run);
     let look = |git: &git::Git, tree: &Worktree| {
-        git.tip(&tree.branch)?.map(|tip| Ok((git::is_merged(git, &tip)?, tip))).transpose()
+        git.tip(&tree.branch)?.map(|tip| Ok((git::is_merged(git, tree, &tip)?, tip))).transpose()
     };
     let has_bundle = git::bundle::Files::in_folder(&places.run(run)).bundle.exists();
     let found = with_git(turn, &tree, look).await.or_else(|fault| tree.away.as_ref().map(|_| None).ok_or(fault))?;

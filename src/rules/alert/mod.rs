@@ -36,7 +36,13 @@ pub fn of_run(run: &Run, ending: &Ending, is_repeat: bool) -> Vec<Alert> {
             Some(Alert::new(Kind::Finding, &reply))
         }
         Outcome::Ok | Outcome::Verified | Outcome::Reviewed | Outcome::Claimed => {
-            Some(with_reason(Kind::Finding, &reply))
+            let alert = with_reason(Kind::Finding, &reply);
+            // A new commit alone is no news.
+            let proved = |proof| Alert {
+                key: alert.key.clone(),
+                ..with_reason(Kind::Finding, &format!("Proof: {proof}\n\n{reply}"))
+            };
+            ending.proof.as_ref().map(proved).or(Some(alert))
         }
         Outcome::Skipped if ending.skip == Some(Skip::Budget) && !is_repeat => {
             Some(with_reason(Kind::Budget, "Its runs are skipped until there is room."))

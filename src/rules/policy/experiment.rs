@@ -99,6 +99,7 @@ impl RunProgress {
         let (result, text) = match differs {
             // A pass that failed or was cut off has no reply.
             _ if self.passes.reply.trim().is_empty() => (Verdict::Unfinished, ""),
+            _ if self.grounds.half_done.is_some() => (Verdict::Unfinished, "it left an operation of git half done"),
             Some(finding) => (Verdict::Protected, &*finding.summary),
             None => return None,
         };

@@ -9,6 +9,7 @@ mod next;
 mod outcome;
 mod progress;
 pub mod prompt;
+mod proof;
 mod provider;
 mod pull_request;
 mod review;

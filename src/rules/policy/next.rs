@@ -7,6 +7,7 @@ use super::agenda::{Agenda, DueTask};
 use super::fan;
 use super::limits::{self, barred, limit};
 use super::progress::{Bar, Gate, Guard, Plan, RunProgress};
+use super::proof::with_proof;
 use super::pull_request::after_push;
 use crate::model::check::{Check, Finding, Proof, Verdict};
 use crate::model::fan::{Each, Part};
@@ -35,6 +36,12 @@ pub enum Next {
     Remember(Guard),
     /// Compare them with that.
     Protect,
+    /// Note how the run finds its folder and its check's own files.
+    Begin,
+    /// Keep the folder as the last pass left it.
+    Checkpoint,
+    /// Gather the evidence for a goal that holds, or with `None` for an experiment loop's gain.
+    Prove(Option<Gate>),
     Plan,
     /// Measure the folder as it is at the start.
     Baseline(Metric),
@@ -131,6 +138,10 @@ fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
     match progress.fan.items {
         None => {
             gates(routine, progress)?;
+            // Without worktrees, the children work in the folder in which its `until` is tried.
+            if routine.worktree.is_none() {
+                begun(routine, progress)?;
+            }
             return Break(Next::List(each.clone()));
         }
         Some(0) => return end(Ending::skipped(Skip::NothingDue, "it has no items, or none that is left to do")),
@@ -139,6 +150,9 @@ fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
     let Some(gathered) = &progress.fan.gathered else { return Break(Next::Gather) };
     let mut ending = gathered.ending();
     if each.reduce.is_some() {
+        if progress.passes.started > 0 {
+            checkpointed(routine, progress)?;
+        }
         if let Some(question) = progress.dialogue.question.as_ref() {
             return wait(Awaited::Reply, question.in_context());
         }
@@ -147,7 +161,7 @@ fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
         {
             Some(own) => own,
             None if let Some(bar) = &progress.bar => barred(bar, progress),
-            None => return settled(routine, progress),
+            None => return before_reduce(routine, progress),
         };
         if !own.outcome.is_success() {
             ending.reason += &format!("; `reduce` did not finish: {}", own.reason);
@@ -155,13 +169,51 @@ fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
         if !own.outcome.is_success() || ending.outcome == Outcome::Quiet {
             ending.outcome = fan::worst([ending.outcome, own.outcome]);
         }
+        if own.outcome.is_success() {
+            ending = after_reduce(routine, progress, ending)?;
+        }
     }
     end(match reached(Gate::Until, routine, progress)? {
-        Some(crown) if ending.outcome.is_success() => {
+        Some(crown) if ending.outcome.is_success() && !ending.is_doubted => {
             Ending { reason: format!("{}; {}", ending.reason, crown.reason), ..crown }
         }
-        crown => Ending { finishes_routine: crown.is_some_and(|it| it.finishes_routine), ..ending },
+        crown => {
+            let has_refused = progress.shortfall().is_some();
+            Ending { finishes_routine: crown.is_some_and(|it| it.finishes_routine) && !has_refused, ..ending }
+        }
     })
+}
+
+fn before_reduce(routine: &Routine, progress: &RunProgress) -> Rule {
+    settled(routine, progress)?;
+    if progress.passes.started > 0 {
+        return Continue(());
+    }
+    if let (Some(commands), None) = (routine.goal(true), &progress.checks.trial) {
+        return Break(Next::Check(Gate::Trial, commands));
+    }
+    routine.guarding_loop().map_or(Continue(()), |looping| remembered(looping, progress, Guard::Patterns))?;
+    begun(routine, progress)
+}
+
+/// Work that passed piece by piece need not pass as a whole. A `reduce` that only reports has delivered nothing.
+fn after_reduce(routine: &Routine, progress: &RunProgress, mut ending: Ending) -> Rule<Ending> {
+    if progress.recap.touched.is_empty()
+        && progress.grounds.has_work != Some(true)
+        && progress.grounds.half_done.is_none()
+    {
+        return Continue(ending);
+    }
+    let whole = match is_intact(progress)? && progress.grounds.half_done.is_none() {
+        true if routine.goal(true).is_none() => return Continue(ending),
+        true => reached(Gate::Goal, routine, progress)?,
+        false => None,
+    };
+    let said = whole.as_ref().map_or_else(|| progress.shortfall().unwrap_or_default(), |it| it.reason.clone());
+    let whole = whole.unwrap_or_else(|| Ending::new(Outcome::Failed, ""));
+    ending.reason += &format!("; after `reduce`, {said}");
+    let outcome = fan::worst([ending.outcome, whole.outcome]);
+    Continue(Ending { outcome, proof: whole.proof, is_doubted: whole.is_doubted, ..ending })
 }
 
 /// The one pass of a child or of `reduce`, which a restart has cut off. A loop simply goes on.
@@ -214,11 +266,50 @@ fn before_work(routine: &Routine, progress: &RunProgress) -> Rule {
     if routine.metric().is_none() {
         unless_done()?;
     }
-    let Some(looping) = &routine.looping else { return Continue(()) };
-    remembered(looping, progress, Guard::Patterns)?;
-    planned(looping, progress)?;
-    remembered(looping, progress, Guard::Specs)?;
-    measured(routine, progress)?.map_or_else(unless_done, end)
+    if let Some(looping) = &routine.looping {
+        remembered(looping, progress, Guard::Patterns)?;
+        planned(looping, progress)?;
+        remembered(looping, progress, Guard::Specs)?;
+        measured(routine, progress)?.map_or_else(unless_done, end)?;
+    }
+    sounded(routine, progress)?;
+    begun(routine, progress)
+}
+
+/// A proof compares the commands with how they did at the start, in the folder that the work is done in.
+fn sounded(routine: &Routine, progress: &RunProgress) -> Rule {
+    let checks = &progress.checks;
+    let is_known =
+        checks.trial.is_some() || checks.goal.is_some() || (checks.until.is_some() && routine.worktree.is_none());
+    let commands =
+        routine.goals().next().and_then(Check::early_parts).filter(|_| !is_known && routine.own_rules().is_some());
+    commands.map_or(Continue(()), |commands| Break(Next::Check(Gate::Trial, commands)))
+}
+
+fn begun(routine: &Routine, progress: &RunProgress) -> Rule {
+    if routine.keeps_a_trail() && progress.grounds.outset.is_none() { Break(Next::Begin) } else { Continue(()) }
+}
+
+fn checkpointed(routine: &Routine, progress: &RunProgress) -> Rule {
+    settled(routine, progress)?;
+    if progress.lacks_checkpoint(routine) { Break(Next::Checkpoint) } else { Continue(()) }
+}
+
+/// A break in one pass must not be built on all night, with the tests behind a task list.
+fn checked_along(routine: &Routine, gate: Gate, progress: &RunProgress) -> Rule {
+    let is_wanted = routine.looping.as_ref().is_some_and(|it| it.proof.check_each_pass && it.metric.is_none());
+    let is_untried = progress
+        .finding(gate)
+        .is_some_and(|it| !it.holds() && it.answers.is_empty() && it.verdict != Verdict::NoAnswer);
+    let is_due = is_wanted && is_untried && progress.grounds.has_news && progress.checks.along.is_none();
+    let commands = routine.goals().next().and_then(Check::late_commands).filter(|_| is_due);
+    commands.map_or(Continue(()), |commands| Break(Next::Check(Gate::Along, commands)))
+}
+
+/// An experiment loop's success, once its best commit has been put to the proof.
+fn proved_gain(progress: &RunProgress, success: Option<Ending>) -> Rule<Option<Ending>> {
+    let Some(success) = success else { return Continue(None) };
+    progress.grounds.of_best.as_ref().map_or(Break(Next::Prove(None)), |it| Continue(Some(with_proof(success, it))))
 }
 
 /// A command that cannot run must not be found out only when the night's work is done.
@@ -279,12 +370,13 @@ fn planned(looping: &Loop, progress: &RunProgress) -> Rule {
 }
 
 fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
-    settled(routine, progress)?;
+    checkpointed(routine, progress)?;
     let at_target = measured(routine, progress)?;
     if progress.passes.owes_pass || is_to_be_redone(routine, progress) {
         return unbarred(progress);
     }
-    let is_intact = is_intact(progress)?;
+    // In the middle of a bisect or a rebase the folder is not the work. An experiment's has been restored by now.
+    let is_intact = is_intact(progress)? && (progress.grounds.half_done.is_none() || progress.lab.is_some());
     // A loop with no goal of its own works toward the routine's.
     let gate = if routine.loop_goal().is_some() { Gate::Goal } else { Gate::Until };
     let goal = routine.goals().next();
@@ -292,8 +384,11 @@ fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
     let may_try = is_intact && (progress.dialogue.question.is_none() || goal.is_some_and(Check::is_free));
     let found = match at_target.filter(|_| is_intact) {
         None if may_try => reached(gate, routine, progress)?,
-        at_target => at_target,
+        at_target => proved_gain(progress, at_target)?,
     };
+    if found.is_none() && may_try {
+        checked_along(routine, gate, progress)?;
+    }
     let at_limit = || {
         progress
             .lab
@@ -301,7 +396,7 @@ fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
             .at_limit(&limit(routine, progress)?)
             .filter(|_| is_intact && progress.dialogue.question.is_none())
     };
-    let found = found.or_else(at_limit);
+    let found = if found.is_some() { found } else { proved_gain(progress, at_limit())? };
     let went_well = progress.passes.last.as_ref().is_some_and(|last| last.outcome.is_success())
         && !progress.passes.reply.is_empty();
     let confirms = routine.looping.as_ref().filter(|looping| looping.review.is_some() || looping.approve);
@@ -328,7 +423,7 @@ fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
         return if progress.passes.last.is_none() { asked(routine, progress) } else { Continue(()) };
     };
     // The routine's own goal can crown a run, and cannot overrule its guards.
-    if gate == Gate::Goal && is_intact && (ending.outcome.is_success() || confirms.is_none()) {
+    if gate == Gate::Goal && is_intact && !ending.is_doubted && (ending.outcome.is_success() || confirms.is_none()) {
         reached(Gate::Until, routine, progress)?.map_or(Continue(()), end)?;
     }
     end(ending)
@@ -367,7 +462,7 @@ fn confirmed(looping: &Loop, progress: &RunProgress, checked: Option<Ending>) ->
             }
             refused => return Continue(refused.err()),
         }
-        if ending.outcome == Outcome::Claimed {
+        if ending.outcome == Outcome::Claimed && !ending.is_doubted {
             ending.outcome = Outcome::Reviewed;
         }
     }
@@ -394,24 +489,23 @@ fn answered(routine: &Routine, progress: &RunProgress) -> Rule<Option<Ending>> {
 
 /// The ending that a goal gives when it holds, or never can. A goal that times out is a "no": a hang may be what the work is to fix.
 fn reached(gate: Gate, routine: &Routine, progress: &RunProgress) -> Rule<Option<Ending>> {
-    let (check, finding) = if gate == Gate::Goal {
-        (routine.loop_goal(), &progress.checks.goal)
-    } else {
-        (routine.until.as_ref(), &progress.checks.until)
-    };
+    let (check, finding) = (routine.goal(gate == Gate::Goal), progress.finding(gate));
     let Some(check) =
         check.filter(|check| progress.passes.last.is_some() || progress.fan.items.is_some() || check.can_go_first())
     else {
         return Continue(None);
     };
-    let Some(finding) = finding else { return Break(Next::Check(gate, check.clone())) };
+    let Some(finding) = finding else { return Break(Next::Check(gate, check)) };
     let ending = match finding.verdict {
+        Verdict::Yes(proof) if finding.judged.is_none() && needs_proof(routine, progress, &check, proof) => {
+            return Break(Next::Prove(Some(gate)));
+        }
         Verdict::Broken => return broken("until", finding),
         Verdict::No(_) if finding.is_impossible => {
             return Continue(Some(Ending::new(Outcome::Exhausted, &finding.summary)));
         }
         Verdict::No(_) | Verdict::NoAnswer => return Continue(None),
-        Verdict::Yes(_) if progress.passes.started == 0 && progress.fan.items.is_none() => {
+        Verdict::Yes(_) if progress.is_before_work() => {
             Ending::skipped(Skip::Done, format!("`until` already holds: {}", finding.summary))
         }
         Verdict::Yes(proof) => Ending::new(
@@ -432,7 +526,16 @@ fn reached(gate: Gate, routine: &Routine, progress: &RunProgress) -> Rule<Option
             },
         ),
     };
-    Continue(Some(Ending { finishes_routine: gate == Gate::Until, ..ending }))
+    Continue(Some(with_proof(Ending { finishes_routine: gate == Gate::Until, ..ending }, finding)))
+}
+
+fn needs_proof(routine: &Routine, progress: &RunProgress, goal: &Check, proof: Proof) -> bool {
+    if progress.is_before_work() {
+        // It may hold by what an earlier run did to the same folder.
+        let is_guarded = routine.own_rules().is_some() || routine.guarding_loop().is_some_and(Loop::guards_files);
+        return is_guarded && routine.worktree.is_none() && routine.may_write();
+    }
+    proof == Proof::Verified && goal.commands().is_some() && routine.own_rules().is_some()
 }
 
 fn broken<T>(key: &str, finding: &Finding) -> Rule<T> {

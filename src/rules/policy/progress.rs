@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::agenda::Agenda;
 use super::experiment::ExperimentLog;
 use super::fan::Gathered;
+use super::proof::Grounds;
 use super::tags;
 use crate::model::check::{Digests, Finding, Proof, Verdict};
 use crate::model::event::Told;
@@ -36,6 +37,8 @@ pub enum Gate {
     Goal,
     /// The commands of a loop's goal, tried before any pass to see that they can run.
     Trial,
+    /// The same after a pass, while the rest of the goal does not hold.
+    Along,
     /// The `when` of the task at this place in the agenda.
     Task(usize),
 }
@@ -114,6 +117,8 @@ pub struct RunProgress {
     pub woken: Woken,
     pub fan: Fan,
     pub lab: Option<ExperimentLog>,
+    #[serde(default)]
+    pub grounds: Grounds,
     #[serde(skip)]
     pub bar: Option<Bar>,
     /// This process has gone into the worktree.
@@ -166,6 +171,8 @@ pub struct Checks {
     pub until: Option<Finding>,
     pub goal: Option<Finding>,
     pub trial: Option<Finding>,
+    /// The latest, which stands until a pass has changed something.
+    pub along: Option<Finding>,
     pub protect: Option<Finding>,
     pub guard: Guard,
     pub digests: Digests,
@@ -243,8 +250,11 @@ impl RunProgress {
         if scope.is_empty() || matches!(finding.verdict, Verdict::Yes(_)) {
             self.checks.digests.extend(digests);
         }
-        if matches!(gate, Gate::Until | Gate::Goal) && !matches!(finding.verdict, Verdict::Yes(_)) {
+        if matches!(gate, Gate::Until | Gate::Goal | Gate::Along) && !finding.holds() {
             self.add_to_summary(&finding.summary);
+        }
+        if gate == Gate::Trial || (matches!(gate, Gate::Until | Gate::Goal) && self.is_before_work()) {
+            self.grounds.at_start.extend(finding.answers.clone());
         }
         let slot = match gate {
             Gate::When => Some(&mut self.checks.when),
@@ -254,6 +264,7 @@ impl RunProgress {
                 finding.output.clear();
                 Some(&mut self.checks.trial)
             }
+            Gate::Along => Some(&mut self.checks.along),
             Gate::Task(index) => {
                 self.checklist.agenda.as_mut().and_then(|it| it.tasks.get_mut(index)).map(|task| &mut task.finding)
             }
@@ -261,6 +272,11 @@ impl RunProgress {
         if let Some(slot) = slot {
             *slot = Some(finding);
         }
+    }
+
+    /// Of the routine's `until`, or else of the loop's.
+    pub fn finding(&self, gate: Gate) -> Option<&Finding> {
+        if gate == Gate::Until { self.checks.until.as_ref() } else { self.checks.goal.as_ref() }
     }
 
     /// What goes before a `changed` command in the baselines, so that each task has its own.
@@ -321,7 +337,8 @@ impl RunProgress {
     pub(super) fn cautions(&self) -> Vec<String> {
         let (most, now) = self.recap.task_counts;
         let shrank = (now < most).then(|| format!("its task list shrank from {most} tasks to {now}"));
-        self.recap.denied.iter().cloned().chain(shrank).collect()
+        let found = self.grounds.outset.iter().flat_map(|it| &it.remarks);
+        self.recap.denied.iter().chain(found).cloned().chain(shrank).collect()
     }
 
     pub fn record_denial(&mut self, denied: Option<&Denied>) {
@@ -355,7 +372,10 @@ impl RunProgress {
         let differing = self.checks.protect.as_ref().filter(|finding| !matches!(finding.verdict, Verdict::Yes(_)));
         let refusal =
             self.dialogue.review.as_ref().filter(|review| review.verdict != Some(Ruling::Yes)).map(Review::headline);
-        differing.or(self.unmet()).map(|it| it.summary.clone()).or(refusal)
+        let half_done = self.grounds.half_done.map(|operation| format!("a `git {operation}` is half done"));
+        let failing = self.checks.along.iter().filter(|it| !it.holds()).map(|it| format!(", and {}", it.summary));
+        let unmet = self.unmet().map(|it| it.summary.clone() + &failing.collect::<String>());
+        differing.map(|it| it.summary.clone()).or(unmet).or(refusal).or(half_done)
     }
 
     pub fn needs_owner(&self) -> bool {
@@ -366,6 +386,8 @@ impl RunProgress {
     pub fn record_pass(&mut self, routine: &Routine, report: &WorkReport) -> PassResult {
         let result = super::outcome::of_pass(routine, report);
         self.passes.started += 1;
+        self.grounds.record_pass(routine, report, result.outcome);
+        self.checks.along.take_if(|_| self.grounds.has_news);
         self.provider.waits = 0;
         self.provider.trouble = if let WorkEnd::Troubled(trouble) = &report.end { Some(trouble.kind) } else { None };
         (self.checks.until, self.checks.goal, self.checks.protect, self.dialogue.review) = (None, None, None, None);

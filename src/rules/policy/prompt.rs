@@ -50,8 +50,16 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
         parts.extend(routine.worktree.as_ref().map(|_| in_git.to_owned()));
     }
     if routine.worktree.is_some() {
-        parts.push("This folder is a git worktree on a branch of your own. Stay in it, and on that branch.".to_owned());
+        parts.push(
+            "This folder is a git worktree on a branch of your own. Stay in it, and on that branch. Its stash is shared with \
+             your owner, so do not use `git stash`."
+                .to_owned(),
+        );
     }
+    parts.extend(progress.grounds.half_done.filter(|_| routine.metric().is_none()).map(|operation| {
+        format!("A `git {operation}` is half done here. Finish it or abort it first: until then no work is accepted.")
+    }));
+    parts.extend(progress.grounds.put_right.iter().map(|remark| data("After the last pass", remark)));
     parts.extend(item(progress));
     parts.extend(events(progress));
     if let Some(gathered) = &progress.fan.gathered {
@@ -60,6 +68,8 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
                 .to_owned(),
         );
         parts.push(data("Their reports", &gathered.reports.join("\n\n")));
+        parts.extend(routine.goal(true).map(|goal| format!("If you change anything, loopd then tests that {goal}.")));
+        parts.extend(routine.guarding_loop().into_iter().flat_map(|looping| of_protect(looping, progress)));
     }
     if let Some(finding) = &progress.checks.when {
         parts.push(data("The check that woke you", &evidence(finding)));
@@ -81,6 +91,11 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
         parts.push(format!("The work is done when {}. loopd tests that itself after you finish.", in_full(goal)));
     }
     parts.extend(progress.unmet().map(|finding| data("What that test found last time", &evidence(finding))));
+    let broken = progress.checks.along.iter().filter(|finding| !finding.holds());
+    parts.extend(
+        broken
+            .map(|it| data("The goal's commands fail. If the work so far broke them, mend that first", &evidence(it))),
+    );
     if let Some((file, tasks @ Progress { next: Some(task), .. })) = routine.task_list().zip(facts.tasks) {
         let label = format!("{tasks} tasks in {file} are done. Do this one next, and mark it as done there once it is");
         parts.push(fenced(&label, task));
@@ -142,6 +157,12 @@ fn of_loop(routine: &Routine, looping: &Loop, progress: &RunProgress) -> Vec<Str
     parts.extend(
         looping.specs().iter().map(|spec| format!("The spec is in {spec}. Build what it says, and do not reword it.")),
     );
+    parts.extend(of_protect(looping, progress));
+    parts
+}
+
+fn of_protect(looping: &Loop, progress: &RunProgress) -> Vec<String> {
+    let mut parts = Vec::new();
     if !looping.protect.is_empty() {
         parts.push(format!(
             "No work is accepted while any of these is changed, added or deleted: {}",

@@ -5,6 +5,7 @@ use super::prompt::{self, Exhibits, Facts};
 use super::{Bar, Gate, Next, Plan, RunProgress, keeps_conversation, next, running_out, tags};
 use crate::model::check::{Finding, Proof, Verdict};
 use crate::model::limit::{Gauge, Limit, Refusal, Scope, Unit, Window};
+use crate::model::proof::{Evidence, Outset};
 use crate::model::routine::Routine;
 use crate::model::run::{Ending, Outcome};
 use crate::model::step::{Stop, WorkEnd, WorkReport};
@@ -78,6 +79,18 @@ fn drive(
             Next::End(ending) => return (story, *ending),
             Next::Remember(guard) => {
                 progress.checks.guard = guard;
+                continue;
+            }
+            Next::Begin => {
+                progress.grounds.outset = Some(Outset { is_in_git: true, remarks: Vec::new() });
+                continue;
+            }
+            Next::Checkpoint => {
+                progress.record_checkpoint(routine, None);
+                continue;
+            }
+            Next::Prove(gate) => {
+                progress.record_evidence(routine, gate, &Evidence::default());
                 continue;
             }
             step => step,

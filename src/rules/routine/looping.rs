@@ -9,13 +9,27 @@ use super::table::{Keys, Misplaced, Table, Value};
 use crate::model::fault::Diagnostic;
 use crate::model::metric::{Goal, Margin, Metric, Score};
 use crate::model::period::Period;
+use crate::model::proof::ProofRules;
 use crate::model::routine::{Loop, Planner, Reviewer};
 use crate::model::text::quoted;
 use crate::model::worktree::WorktreeRules;
 
 const MAX_CASES: usize = 32;
-pub const KEYS: &[&str] =
-    &["until", "max_passes", "max_time", "stall_after", "min_gap", "protect", "plan", "review", "approve", "metric"];
+pub const KEYS: &[&str] = &[
+    "until",
+    "max_passes",
+    "max_time",
+    "stall_after",
+    "min_gap",
+    "protect",
+    "plan",
+    "review",
+    "approve",
+    "metric",
+    "trust_tests",
+    "clean_proof",
+    "check_each_pass",
+];
 
 pub fn looping(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Result<Loop, Diagnostic> {
     if let Some(slip) = value.map()?.get("max_iterations") {
@@ -37,6 +51,11 @@ pub fn looping(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Resu
         approve: table.read("approve", Value::flag)?.unwrap_or(false),
         review: review.map(|it| Reviewer { spec: it.spec.or(plan.as_ref().map(|plan| plan.spec.clone())), ..it }),
         metric: table.read("metric", metric)?,
+        proof: ProofRules {
+            trust_tests: table.read("trust_tests", Value::flag)?.unwrap_or(usual.proof.trust_tests),
+            clean_proof: table.read("clean_proof", Value::flag)?.unwrap_or(usual.proof.clean_proof),
+            check_each_pass: table.read("check_each_pass", Value::flag)?.unwrap_or(usual.proof.check_each_pass),
+        },
         plan,
         max_time,
     })

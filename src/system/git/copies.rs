@@ -14,9 +14,22 @@ pub(super) fn bring_in(tree: &Worktree) -> Result<()> {
     for name in kept_aside(tree) {
         copy(&tree.attic.join(name), &tree.dir().join(name)).map_err(|error| Fault::io("copy", &tree.attic, &error))?;
     }
+    bring(tree, &tree.dir())
+}
+
+/// The same for a second checkout, which gets the task list and the specs as the run has them.
+pub(super) fn bring_beside(tree: &Worktree, dir: &Path) -> Result<()> {
+    for (from, name) in tree.papers.iter().map(|name| (tree.dir().join(name), name)).filter(|(from, _)| from.is_file())
+    {
+        copy(&from, &dir.join(name)).map_err(|error| Fault::io("copy", &from, &error))?;
+    }
+    bring(tree, dir)
+}
+
+fn bring(tree: &Worktree, dir: &Path) -> Result<()> {
     tree.copies.iter().try_for_each(|name| {
         let from = tree.repository.join(&tree.inside).join(name);
-        copy(&from, &tree.dir().join(name))
+        copy(&from, &dir.join(name))
             .map_err(|error| Fault::io("copy", &from, &error).fix("create it, or take it out of `copy`"))
     })
 }
@@ -68,18 +81,6 @@ pub(super) fn revert(inside: &Git, tree: &Worktree) -> Result<()> {
             let _ = fs::remove_file(&now);
             copy(entry.path(), &now).map_err(|error| Fault::io("write", &now, &error))?;
         }
-    }
-    Ok(())
-}
-
-/// Takes the files that were copied in out of the index. What the agent has added beside them stays.
-pub(super) fn unstage(inside: &Git, tree: &Worktree) -> Result<()> {
-    for copy in &tree.copies {
-        let place = format!(":(literal){}", tree.inside.join(copy).display());
-        let added = ["diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", &tree.base, "--", &place];
-        let mut names = inside.names(&added)?;
-        names.retain(|name| tree.repository.join(name).symlink_metadata().is_ok());
-        inside.update_index("--force-remove", &names)?;
     }
     Ok(())
 }

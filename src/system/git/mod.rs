@@ -3,10 +3,18 @@
 mod branch;
 pub mod bundle;
 mod copies;
+mod index;
+mod leftovers;
+mod line;
 mod lint;
+mod merge;
 mod nested;
 mod places;
 mod remote;
+mod scrub;
+mod side;
+mod stash;
+mod trail;
 mod trial;
 mod turn;
 mod worktree;
@@ -16,11 +24,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::branch::{Merged, delete_branch, diff, is_merged, merge};
+pub use self::branch::{delete_branch, diff, is_merged};
 pub use self::copies::{kept_aside, save_originals};
 pub use self::lint::lint;
+pub use self::merge::{Merged, merge};
 pub use self::places::{data_folders, writable};
 pub use self::remote::{Remotes, fetched, offer};
+pub use self::side::Side;
+pub use self::stash::TRACE;
+pub use self::trail::{Moment, Trail, forget, has_trail};
 pub use self::trial::{Candidate, candidate, record, refuse_if_moved, restore, start};
 pub use self::turn::{Bounds, Turn};
 pub use self::worktree::{attach, is_attached, plan, retire};
@@ -33,8 +45,15 @@ use crate::system::os::lock::Lock;
 /// Left by a git hook that started loopd, these would point every command at another repository.
 pub const INHERITED: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
-/// Nothing here may ask a question, or leave a process behind.
-const SETTINGS: [&str; 4] = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"];
+/// Nothing here may ask a question, or leave a process behind. The last gives each worktree a reflog, in which the commits
+/// are found that an agent has moved away from.
+const SETTINGS: [&str; 5] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "core.logAllRefUpdates=true",
+];
 
 /// A way to run git in one folder. Every call blocks, within its bounds.
 #[derive(Clone)]
@@ -46,6 +65,7 @@ pub struct Git {
     repository_lock: Option<Arc<Lock>>,
     bounds: Bounds,
     env: Vec<(&'static str, PathBuf)>,
+    input: Option<String>,
 }
 
 impl Git {
@@ -56,7 +76,8 @@ impl Git {
 
     /// For commands that change nothing, and so need no turn.
     pub fn reading(dir: &Path, path: Option<String>) -> Self {
-        Self { dir: dir.to_owned(), path, turn: None, repository_lock: None, bounds: Bounds::BRIEF, env: Vec::new() }
+        let (turn, repository_lock, env, input) = Default::default();
+        Self { dir: dir.to_owned(), path, turn, repository_lock, bounds: Bounds::BRIEF, env, input }
     }
 
     pub fn within(self, bounds: Bounds) -> Self {
@@ -81,6 +102,10 @@ impl Git {
         self
     }
 
+    fn fed(self, input: String) -> Self {
+        Self { input: Some(input), ..self }
+    }
+
     fn output(&self, args: &[impl AsRef<OsStr>]) -> Result<Finished> {
         let set = self.env.iter().map(|(name, value)| (*name, value.display().to_string()));
         let quiet = [("GIT_TERMINAL_PROMPT", "0".to_owned()), ("GIT_OPTIONAL_LOCKS", "0".to_owned())];
@@ -90,6 +115,7 @@ impl Git {
             raw_args: args.iter().map(|arg| arg.as_ref().to_owned()).collect(),
             dir: self.dir.clone(),
             env: env.map(|(name, value)| (name.to_owned(), value)).collect(),
+            input: self.input.clone(),
             may_finish: true,
             ..Launch::of(Path::new("git"), &SETTINGS.map(|setting| ["-c", setting]).concat())
         };
@@ -100,7 +126,7 @@ impl Git {
         let Bounds { limit, stop } = self.bounds.clone();
         let git = Helper { launch, limit: limit.as_duration(), locks, stop, max_stdout: usize::MAX };
         git.run_blocking().map_err(|why| {
-            let verb = args.first().map(|verb| verb.as_ref().to_string_lossy()).unwrap_or_default();
+            let verb = verb(args);
             let fault = Fault::failed(format!("`git {verb}` in {} {why}", self.dir.display()));
             match why {
                 Unfinished::NeverStarted(_) => fault.fix("check that the folder exists, and that git is on PATH"),
@@ -133,20 +159,13 @@ impl Git {
         Ok(lines.split(|byte| *byte == 0).filter(|line| wanted(line)).filter_map(name).collect())
     }
 
-    fn update_index(&self, flag: &str, names: &[PathBuf]) -> Result<()> {
-        names.chunks(200).try_for_each(|some| {
-            let verb = ["update-index", flag, "--"].map(OsStr::new);
-            self.run(&verb.into_iter().chain(some.iter().map(|name| name.as_os_str())).collect::<Vec<_>>()).map(drop)
-        })
-    }
-
     fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         let output = self.output(args)?;
         if output.has_succeeded() {
             return Ok(output.stdout);
         }
         let said = String::from_utf8_lossy(&output.stderr);
-        let verb = args.first().map(|verb| verb.as_ref().to_string_lossy()).unwrap_or_default();
+        let verb = verb(args);
         let fatal =
             said.lines().find(|line| line.starts_with("fatal:")).map(str::to_owned).or_else(|| last_line(&said));
         Err(Fault::failed(format!("`git {verb}` failed in {}: {}", self.dir.display(), fatal.unwrap_or_default())))
@@ -166,6 +185,16 @@ impl Git {
         self.id(&format!("refs/heads/{branch}"))
     }
 
+    fn tree_of(&self, commit: &str) -> Result<String> {
+        self.run(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")])
+    }
+
+    /// The branch's name. `None` if HEAD is detached.
+    fn checked_out(&self) -> Result<Option<String>> {
+        let said = self.output(&["symbolic-ref", "--quiet", "HEAD"])?.stdout;
+        Ok(String::from_utf8_lossy(&said).trim_end().strip_prefix("refs/heads/").map(str::to_owned))
+    }
+
     /// What the checked-out commit holds. `None` outside git.
     pub fn committed(&self) -> Option<String> {
         self.id("HEAD:./").ok().flatten()
@@ -177,17 +206,24 @@ impl Git {
     }
 
     pub fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
-        Ok(self.output(&["merge-base", "--is-ancestor", older, newer])?.has_succeeded())
+        Ok(older == newer || self.output(&["merge-base", "--is-ancestor", older, newer])?.has_succeeded())
     }
 
     /// In the owner's name, or in loopd's if git knows none.
-    fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let mut git = self.clone();
-        if !self.output(&["var", "GIT_COMMITTER_IDENT"])?.has_succeeded() {
-            git = git.with("GIT_AUTHOR_NAME", "loopd").with("GIT_AUTHOR_EMAIL", "loopd@localhost");
-            git = git.with("GIT_COMMITTER_NAME", "loopd").with("GIT_COMMITTER_EMAIL", "loopd@localhost");
+    fn signing(&self) -> Result<Self> {
+        if self.output(&["var", "GIT_COMMITTER_IDENT"])?.has_succeeded() {
+            return Ok(self.clone());
         }
-        let parents = parents.iter().flat_map(|parent| ["-p", parent]);
-        git.run(&["commit-tree", tree, "-m", message].into_iter().chain(parents).collect::<Vec<_>>())
+        let git = self.clone().with("GIT_AUTHOR_NAME", "loopd").with("GIT_AUTHOR_EMAIL", "loopd@localhost");
+        Ok(git.with("GIT_COMMITTER_NAME", "loopd").with("GIT_COMMITTER_EMAIL", "loopd@localhost"))
     }
+
+    fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let parents = parents.iter().flat_map(|parent| ["-p", parent]);
+        self.signing()?.run(&["commit-tree", tree, "-m", message].into_iter().chain(parents).collect::<Vec<_>>())
+    }
+}
+
+fn verb(args: &[impl AsRef<OsStr>]) -> String {
+    args.iter().map(|arg| arg.as_ref().display().to_string()).find(|arg| !arg.starts_with('-')).unwrap_or_default()
 }

@@ -1,8 +1,7 @@
 //! A pull request's branch on its remote. The commands that go over the network are only spelt here: a keeper runs them.
 
-use std::path::PathBuf;
-
-use super::{Git, worktree};
+use super::line::marker;
+use super::{Git, Moment, Trail};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::pull::{Fetched, PullWork};
@@ -125,16 +124,14 @@ pub struct Offer {
 
 /// `base` is the end of the branch that the pull request goes into.
 pub fn offer(git: &Git, tree: &Worktree, base: &str) -> Result<Offer> {
-    let inside = worktree::attached(git, tree)?;
-    if let Some(name) = inside.names(&["diff", "--name-only", "-z", "--diff-filter=U"])?.first() {
-        let objection = Some(format!("the conflict in {} is not resolved", name.display()));
+    let mut trail = Trail::of_worktree(git, tree)?;
+    let conflict = trail.git.names(&["diff", "--name-only", "-z", "--diff-filter=U"])?.into_iter().next();
+    let conflict = conflict.map(|name| format!("the conflict in {} is not resolved", name.display()));
+    let half_done = trail.checkpoint(Moment::Now)?.half_done.map(|it| format!("a `git {it}` is left half done"));
+    if let objection @ Some(_) = conflict.or(half_done) {
         return Ok(Offer { commit: tree.base.clone(), added: String::new(), objection });
     }
-    // An agent that commits its own work has left out an untracked file on purpose.
-    let is_clean = inside.id("MERGE_HEAD")?.is_none()
-        && inside.run(&["status", "--porcelain", "--untracked-files=no"])?.is_empty();
-    let own = inside.id("HEAD")?.filter(|head| is_clean && *head != tree.base);
-    let commit = own.map_or_else(|| worktree::commit_rest(&inside, tree), Ok)?;
+    let commit = trail.to_push()?.0;
     let (new, [old_head, old_base]) = (&*commit, [&*tree.base, base].map(|it| format!("^{it}")));
     let patches = git.run(&[
         "log",
@@ -148,11 +145,9 @@ pub fn offer(git: &Git, tree: &Worktree, base: &str) -> Result<Offer> {
         &old_base,
     ])?;
     let added = patches.lines().filter(|line| line.starts_with('+')).collect::<Vec<_>>().join("\n");
-    let names = git.names(&["log", "--format=", "--name-only", "-z", "--diff-filter=A", new, &old_head, &old_base])?;
-    let is_copy = |name: &&PathBuf| {
-        tree.copies.iter().any(|copy| name.starts_with(tree.inside.join(copy))) && tree.repository.join(name).exists()
-    };
-    let objection = match names.iter().find(is_copy) {
+    let made = trail.line().unwrap_or(new);
+    let names = git.names(&["log", "--format=", "--name-only", "-z", "--diff-filter=A", made, &old_head, &old_base])?;
+    let objection = match names.iter().find(|name| trail.sieve(None).is_copy(name)) {
         Some(name) => Some(format!("a commit holds your {}; have git ignore it", name.display())),
         None if !git.is_ancestor(&tree.base, new)? => {
             Some("the agent rewrote the branch's history, and loopd never pushes by force".to_owned())
@@ -160,16 +155,4 @@ pub fn offer(git: &Git, tree: &Worktree, base: &str) -> Result<Offer> {
         None => marker(git, new, [&tree.base, base])?.map(|place| format!("a conflict marker is left at {place}")),
     };
     Ok(Offer { commit, added, objection })
-}
-
-/// One that is new to both `sides`, and not alone: a heading's underline looks like the middle marker.
-fn marker(git: &Git, commit: &str, sides: [&str; 2]) -> Result<Option<String>> {
-    let [ours, theirs] = sides.map(|side| -> Result<Vec<String>> {
-        let said = git.output(&["diff", "--check", "--no-ext-diff", side, commit])?.stdout;
-        let said = String::from_utf8_lossy(&said);
-        Ok(said.lines().filter_map(|line| line.strip_suffix(": leftover conflict marker")).map(str::to_owned).collect())
-    });
-    let (mut new, theirs) = (ours?, theirs?);
-    new.retain(|place| theirs.contains(place));
-    Ok((new.len() >= 3).then(|| new.swap_remove(0)))
 }

@@ -1,8 +1,9 @@
 //! The git steps of an experiment. The branch only ever rests on a commit that has been measured.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{Git, copies, nested, worktree};
+use super::index::{Index, changes};
+use super::{Git, Trail, copies, line, nested};
 use crate::model::fault::{Fault, Result};
 use crate::model::worktree::{Stage, Worktree};
 
@@ -15,16 +16,16 @@ pub enum Candidate {
     Nested(PathBuf),
 }
 
-/// The commit to take the baseline on. What the planner or `setup` wrote is part of it.
+/// The commit to take the baseline on. What the planner wrote, or `setup` changed, is part of it.
 pub fn start(git: &Git, tree: &Worktree) -> Result<String> {
-    let inside = worktree::attached(git, tree)?;
-    let start = match changed(&inside, tree, &tree.base)? {
+    let trail = Trail::of_worktree(git, tree)?;
+    let start = match changed(&trail, tree, &tree.base)? {
         Some(contents) => {
             record(git, &contents, &tree.base, &format!("{}: what run {} started with", tree.routine, tree.run))?
         }
         None => tree.base.clone(),
     };
-    nested::with_work(&inside, &start)?.first().map_or(Ok(start), |name| {
+    nested::with_work(&trail.git, &start)?.first().map_or(Ok(start), |name| {
         let message =
             format!("{} is a repository of its own with changes, which an experiment would undo", name.display());
         Err(Fault::failed(message).fix("have git ignore what `setup` writes there"))
@@ -33,19 +34,21 @@ pub fn start(git: &Git, tree: &Worktree) -> Result<String> {
 
 /// Takes what the folder holds, and puts the branch back on `best`, whatever the agent has committed.
 pub fn candidate(git: &Git, tree: &Worktree, best: &str) -> Result<Candidate> {
-    let inside = worktree::attached(git, tree)?;
-    if let Some(name) = nested::with_work(&inside, best)?.pop() {
+    let trail = Trail::of_worktree(git, tree)?;
+    if let Some(name) = nested::with_work(&trail.git, best)?.pop() {
         return Ok(Candidate::Nested(name));
     }
-    let contents = changed(&inside, tree, best)?;
-    copies::revert(&inside, tree)?;
+    let contents = changed(&trail, tree, best)?;
+    copies::revert(&trail.git, tree)?;
     Ok(contents.map_or(Candidate::Unchanged, Candidate::Tree))
 }
 
-fn changed(inside: &Git, tree: &Worktree, best: &str) -> Result<Option<String>> {
-    let contents = worktree::snapshot(inside, tree)?;
-    point_at(inside, tree, best)?;
-    Ok((inside.id(&format!("{best}^{{tree}}"))?.as_ref() != Some(&contents)).then_some(contents))
+fn changed(trail: &Trail, tree: &Worktree, best: &str) -> Result<Option<String>> {
+    let (index, folder) = trail.snapshot()?;
+    let contents = trail.sift(&index, &folder, best, best)?;
+    point_at(&trail.git, tree, best)?;
+    Index::real(&trail.git).load(&contents)?;
+    Ok((trail.git.tree_of(best)? != contents).then_some(contents))
 }
 
 /// Going on would put the branch back on the last measured commit, and so drop what its owner has added since.
@@ -65,17 +68,26 @@ fn point_at(inside: &Git, tree: &Worktree, commit: &str) -> Result<()> {
     inside.run(&["symbolic-ref", "HEAD", &branch]).map(drop)
 }
 
-/// Makes the folder hold `contents`, a tree or a commit, with the branch on `best`. Ignored files stay.
+/// Makes the folder hold `contents`, a tree or a commit, with the branch on `best`. Ignored files stay, as do `setup`'s.
 pub fn restore(git: &Git, tree: &Worktree, best: &str, contents: &str) -> Result<()> {
-    let inside = worktree::attached(git, tree)?;
-    point_at(&inside, tree, best)?;
+    let trail = Trail::of_worktree(git, tree)?;
+    let (index, leftovers, sieve) = (Index::real(&trail.git), &trail.memory.leftovers, trail.sieve(None));
+    let stays = |path: &Path| sieve.is_copy(path) || leftovers.folders.iter().any(|folder| path.starts_with(folder));
+    line::abandon(&trail.own);
+    point_at(&trail.git, tree, best)?;
+    let taken_over = changes(&trail.git, &tree.base, contents)?;
+    let of_setup: Vec<_> = leftovers.added().filter(|(path, _)| taken_over.iter().all(|it| it.path != *path)).collect();
+    index.load(contents)?;
+    index.set(of_setup)?;
+    let whole = index.tree()?;
     // Twice, as a .gitignore that goes may have hidden files.
     (0..2).try_for_each(|_| {
-        nested::undo(&inside, best)?;
-        worktree::snapshot(&inside, tree)?;
-        inside.run(&["read-tree", "--reset", "-u", contents]).map(drop)
+        nested::undo(&trail.git, best)?;
+        index.stage(index.untracked(Path::new(""))?.into_iter().filter(|path| !stays(path)).collect())?;
+        index.check_out(&whole)
     })?;
-    copies::revert(&inside, tree)
+    index.load(contents)?;
+    copies::revert(&trail.git, tree)
 }
 
 /// A commit that is on no branch yet.

@@ -4,11 +4,11 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{Git, copies, nested};
+use super::{Git, Trail, branch, copies, nested};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId};
 use crate::model::text::quoted;
-use crate::model::worktree::{Purpose, Stage, Worktree};
+use crate::model::worktree::{Purpose, Remains, Stage, Worktree};
 use crate::system::os::files::private_dir;
 use crate::system::os::places::Places;
 
@@ -41,6 +41,7 @@ pub fn plan(git: &Git, purpose: Purpose, routine: &RoutineName, run: RunId, plac
         folder: places.worktree(routine, run),
         papers,
         away: None,
+        agents_branches: Vec::new(),
         attic: places.run(run).join("kept"),
         branch,
         base,
@@ -48,22 +49,25 @@ pub fn plan(git: &Git, purpose: Purpose, routine: &RoutineName, run: RunId, plac
 }
 
 /// Git's own folder for the worktree. It is found from the repository's side, as an agent can delete `.git` on the other.
-fn own_git_dir(git: &Git, tree: &Worktree) -> Result<Option<PathBuf>> {
+fn own_git_dir(git: &Git, folder: &Path) -> Result<Option<PathBuf>> {
     let all = git.dir.join(git.run(&["rev-parse", "--git-common-dir"])?).join("worktrees");
     let real = |folder: &Path| Some(folder.parent()?.canonicalize().ok()?.join(folder.file_name()?));
     let is_ours = |own: &PathBuf| {
         let link = crate::system::load::prose(&own.join("gitdir")).map(|link| own.join(link.trim_end_matches('\n')));
-        link.is_ok_and(|link| link.parent().and_then(real).is_some_and(|folder| Some(folder) == real(&tree.folder)))
+        link.is_ok_and(|link| link.parent().and_then(real).is_some_and(|linked| Some(linked) == real(folder)))
     };
     Ok(fs::read_dir(all).into_iter().flatten().flatten().map(|entry| entry.path()).find(is_ours))
 }
 
-/// Git inside the worktree, if that is there.
+/// Git inside the worktree, if that is there, with git's own folder for it.
 pub(super) fn inside(git: &Git, tree: &Worktree) -> Result<Option<(Git, PathBuf)>> {
-    let own = own_git_dir(git, tree)?.filter(|_| tree.stage == Stage::Ready && tree.folder.is_dir());
+    Ok(open(git, &tree.folder)?.filter(|_| tree.stage == Stage::Ready))
+}
+
+pub(super) fn open(git: &Git, folder: &Path) -> Result<Option<(Git, PathBuf)>> {
+    let own = own_git_dir(git, folder)?.filter(|_| folder.is_dir());
     let at = |own: &PathBuf| {
-        let inside =
-            Git { dir: tree.folder.clone(), ..git.clone() }.with("GIT_DIR", own).with("GIT_WORK_TREE", &tree.folder);
+        let inside = Git { dir: folder.to_owned(), ..git.clone() }.with("GIT_DIR", own).with("GIT_WORK_TREE", folder);
         // Named outright: the agent can write the file that points to it, and so would choose git's config.
         inside.with("GIT_COMMON_DIR", own.ancestors().nth(2).unwrap_or(own))
     };
@@ -88,38 +92,36 @@ pub fn is_attached(git: &Git, tree: &Worktree) -> Result<bool> {
 /// Makes the folder anew, on the branch as far as that has come.
 pub fn attach(git: &Git, tree: &Worktree) -> Result<()> {
     remove(git, tree)?;
-    tree.folder.parent().map(private_dir).transpose().map_err(|error| Fault::io("create", &tree.folder, &error))?;
+    Trail::start_over(git, tree)?;
     if git.tip(&tree.branch)?.is_none() {
         git.run(&["branch", "--no-track", &tree.branch, tree.tip.as_ref().unwrap_or(&tree.base)])?;
     }
-    let add = ["worktree", "add", "--quiet", "--no-checkout", &tree.folder.to_string_lossy(), &tree.branch];
-    git.alone_on_worktrees()?.run(&add)?;
+    add(git, &tree.folder, &[], &tree.branch)?;
     Git { dir: tree.folder.clone(), ..git.clone() }.run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
     // `dir` may be a folder that holds nothing committed.
     fs::create_dir_all(tree.dir()).map_err(|error| Fault::io("create", &tree.dir(), &error))?;
     copies::bring_in(tree)
 }
 
-/// What the folder holds now, as a tree, without the files that were copied in.
-pub(super) fn snapshot(inside: &Git, tree: &Worktree) -> Result<String> {
-    // These flags hide an edit from `add`. A sparse checkout sets the second on files that are not there.
-    let mut hidden = inside.listed("-v", |line| matches!(line.first(), Some(b'h' | b's' | b'S')), b' ')?;
-    hidden.retain(|name| tree.folder.join(name).exists());
-    inside.update_index("--no-assume-unchanged", &hidden)?;
-    inside.update_index("--no-skip-worktree", &hidden)?;
-    inside.run(&["add", "--all"])?;
-    copies::unstage(inside, tree)?;
-    inside.run(&["write-tree"])
+/// With no files yet.
+pub(super) fn add(git: &Git, folder: &Path, options: &[&str], commit: &str) -> Result<()> {
+    folder.parent().map(private_dir).transpose().map_err(|error| Fault::io("create", folder, &error))?;
+    let place = [&*folder.to_string_lossy(), commit];
+    git.alone_on_worktrees()?
+        .run(&[&["worktree", "add", "--quiet", "--no-checkout"], options, &place].concat())
+        .map(drop)
 }
 
-/// Commits what is left, removes the folder, and deletes the branch if nothing changed. Returns the branch's last commit.
-pub fn retire(git: &Git, tree: &Worktree) -> Result<Option<String>> {
-    if is_attached(git, tree)?
-        && let Some((inside, _)) = inside(git, tree)?
-    {
-        copies::keep_aside(&inside, tree, &tree.measured.clone().map_or_else(|| commit_rest(&inside, tree), Ok)?)?;
+/// Commits what is left, removes the folder, and deletes the branch if nothing changed.
+pub fn retire(git: &Git, tree: &Worktree) -> Result<Remains> {
+    let mut remains = Remains::default();
+    if is_attached(git, tree)? {
+        let mut trail = Trail::of_worktree(git, tree)?;
+        trail.remove_side()?;
+        let (work, remarks) = trail.deliver(tree)?;
+        copies::keep_aside(&trail.git, tree, &work)?;
         if tree.measured.is_none()
-            && let Some(name) = nested::with_work(&inside, &tree.base)?.first()
+            && let Some(name) = nested::with_work(&trail.git, &tree.base)?.first()
         {
             let message = format!(
                 "{} is a repository of its own, whose work is only in {}",
@@ -130,57 +132,43 @@ pub fn retire(git: &Git, tree: &Worktree) -> Result<Option<String>> {
                 Fault::failed(message).fix("push or move what you need, delete that repository, and run `loopctl gc`")
             );
         }
+        remains.remarks = remarks;
     }
     remove(git, tree)?;
     if let Some(measured) = &tree.measured {
         git.run(&["update-ref", &format!("refs/heads/{}", tree.branch), measured])?;
     }
-    let Some(tip) = git.tip(&tree.branch)? else { return Ok(None) };
-    if git.id(&format!("{tip}^{{tree}}"))? != git.id(&format!("{}^{{tree}}", tree.base))? {
-        return Ok(Some(tip));
+    let Some(tip) = git.tip(&tree.branch)? else { return Ok(remains) };
+    if git.tree_of(&tip)? == git.tree_of(&tree.base)? {
+        return super::delete_branch(git, tree).map(|()| remains);
     }
-    super::delete_branch(git, tree).map(|()| None)
+    // Its owner has had no time to merge it.
+    let owners = git.checked_out()?;
+    remains.agents_branches =
+        branch::holders(git, &tip)?.into_iter().filter(|it| Some(it) != owners.as_ref()).collect();
+    Ok(Remains { tip: Some(tip), ..remains })
 }
 
-/// Git inside a worktree that has to be there.
-pub(super) fn attached(git: &Git, tree: &Worktree) -> Result<Git> {
-    let is_there = is_attached(git, tree)?;
-    let inside = inside(git, tree)?.filter(|_| is_there).map(|(inside, _)| inside);
-    inside.ok_or_else(|| Fault::failed(format!("{} is gone", tree.folder.display())))
-}
-
-/// The agent may have left the branch for another, or be in the middle of a merge. The commit then joins them.
-pub(super) fn commit_rest(inside: &Git, tree: &Worktree) -> Result<String> {
-    let (contents, on_branch) = (snapshot(inside, tree)?, inside.tip(&tree.branch)?);
-    let head = inside.id("HEAD")?.or(on_branch.clone()).unwrap_or(tree.base.clone());
-    let mut left_behind = Vec::new();
-    for other in on_branch.into_iter().chain(inside.id("MERGE_HEAD")?) {
-        if !inside.is_ancestor(&other, &head)? {
-            left_behind.push(other);
-        }
-    }
-    let tip = if left_behind.is_empty() && inside.id(&format!("{head}^{{tree}}"))?.as_ref() == Some(&contents) {
-        head
-    } else {
-        let parents: Vec<_> = [&*head].into_iter().chain(left_behind.iter().map(String::as_str)).collect();
-        inside.commit(&contents, &parents, &format!("{}: what run {} left uncommitted", tree.routine, tree.run))?
-    };
-    inside.run(&["update-ref", &format!("refs/heads/{}", tree.branch), &tip])?;
-    Ok(tip)
-}
-
-/// The folder is renamed first, so that one which is half removed is never taken for the agent's work.
 fn remove(git: &Git, tree: &Worktree) -> Result<()> {
-    let (own, doomed) = (own_git_dir(git, tree)?, tree.folder.with_added_extension("removed"));
-    let unless_gone = |path: &Path, done: std::io::Result<()>| match done {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(Fault::io("remove", path, &error)),
-        _ => Ok(()),
-    };
-    [&doomed, &copies::originals(tree)].into_iter().try_for_each(|it| unless_gone(it, fs::remove_dir_all(it)))?;
-    unless_gone(&tree.folder, fs::rename(&tree.folder, &doomed))?;
+    unless_gone(&copies::originals(tree), fs::remove_dir_all(copies::originals(tree)))?;
+    remove_folder(git, &tree.folder)
+}
+
+/// It is renamed first, so that one which is half removed is never taken for the agent's work.
+pub(super) fn remove_folder(git: &Git, folder: &Path) -> Result<()> {
+    let (own, doomed) = (own_git_dir(git, folder)?, folder.with_added_extension("removed"));
+    unless_gone(&doomed, fs::remove_dir_all(&doomed))?;
+    unless_gone(folder, fs::rename(folder, &doomed))?;
     if let Some(own) = own {
         let _alone = git.alone_on_worktrees()?;
         unless_gone(&own, fs::remove_dir_all(&own))?;
     }
     unless_gone(&doomed, fs::remove_dir_all(&doomed))
+}
+
+fn unless_gone(path: &Path, done: std::io::Result<()>) -> Result<()> {
+    match done {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(Fault::io("remove", path, &error)),
+        _ => Ok(()),
+    }
 }

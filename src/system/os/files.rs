@@ -1,12 +1,16 @@
 //! Opening files that an agent could have replaced. Opening a pipe or a device can block for ever, so none is taken.
 
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::fault::Fault;
 
 fn regular(options: &mut OpenOptions, file: &Path) -> io::Result<File> {
     match options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(file) {
@@ -39,4 +43,25 @@ pub fn private_dir(dir: &Path) -> io::Result<()> {
 pub fn private_file(file: &Path) -> io::Result<File> {
     file.parent().map(private_dir).transpose()?;
     regular(OpenOptions::new().create(true).append(true).mode(0o600), file)
+}
+
+/// `None` if there is no such file.
+pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>, Fault> {
+    match read(file).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(|error| Fault::io("read", file, &error)),
+    }
+}
+
+/// The file is the old one or the new one, whatever happens.
+pub fn write_json(file: &Path, value: &impl Serialize) -> Result<(), Fault> {
+    let partial = file.with_extension("partial");
+    let write = || {
+        let mut open = private_file(&partial)?;
+        open.set_len(0)?;
+        open.write_all(&serde_json::to_vec(value)?)?;
+        open.sync_all()?;
+        std::fs::rename(&partial, file)
+    };
+    write().map_err(|error| Fault::io("write", file, &error))
 }

@@ -82,6 +82,11 @@ impl Places {
         self.state.join("worktrees").join(format!("{routine}-{run}"))
     }
 
+    /// What a routine's last run left changed of its check's own files.
+    pub fn unaccepted(&self, routine: &RoutineName) -> PathBuf {
+        self.state.join("unaccepted").join(format!("{routine}.json"))
+    }
+
     pub fn worktree_lock(&self, run: RunId) -> PathBuf {
         self.state.join("locks").join(format!("worktree-{run}"))
     }
@@ -102,7 +107,7 @@ impl Places {
 }
 
 /// The same for every way to spell one folder.
-fn fingerprint(dir: &Path) -> String {
+pub fn fingerprint(dir: &Path) -> String {
     let real = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
     hex::encode(&Sha256::digest(real.as_os_str().as_encoded_bytes())[..8])
 }

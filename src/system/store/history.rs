@@ -8,6 +8,7 @@ use crate::model::fan::Tally;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RoutineName, RunId};
 use crate::model::pool::Posting;
+use crate::model::proof::CommitId;
 use crate::model::remedy::Remedy;
 use crate::model::run::{Cause, Outcome, Pass, Run, RunState};
 use crate::model::tokens::Spend;
@@ -182,7 +183,7 @@ impl Db<'_> {
 
     /// With brief replies.
     pub fn passes(self, run: RunId) -> Result<Vec<Pass>> {
-        let sql = "SELECT number, started_at, ended_at, outcome, reason, checked, diffstat, status, \
+        let sql = "SELECT number, started_at, ended_at, outcome, reason, checked, diffstat, checkpoint, status, \
                    substr(reply, 1, ?) AS reply FROM passes WHERE run = ? ORDER BY number";
         let mut passes = self.all(sql, params![BRIEF, run], |row| {
             Ok(Pass {
@@ -193,6 +194,7 @@ impl Db<'_> {
                 reason: row.get("reason")?,
                 check: row.get("checked")?,
                 diffstat: maybe_json(row, "diffstat")?,
+                commit: row.get::<_, Option<_>>("checkpoint")?.map(CommitId),
                 status: row.get("status")?,
                 reply: row.get("reply")?,
                 usage: Spend::default(),

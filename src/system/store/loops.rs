@@ -1,4 +1,4 @@
-//! What a loop adds to a run: its story, its task list, its allowance, and its worktree.
+//! What a loop adds to a run: its story, its task list, its allowance, its proof, and its worktree.
 
 use jiff::Timestamp;
 use rusqlite::params;
@@ -7,6 +7,7 @@ use super::sql::{Db, Json};
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::limit::Limit;
+use crate::model::proof::{CommitId, ProofRecord};
 use crate::model::story::{Entry, Progress, TimelineEvent};
 use crate::model::worktree::{Stage, Worktree};
 
@@ -18,6 +19,21 @@ impl Db<'_> {
 
     pub fn story(self, run: RunId) -> Result<Vec<Entry>> {
         self.all("SELECT entry FROM story WHERE run = ? ORDER BY id", [run], |row| row.get(0).map(|Json(entry)| entry))
+    }
+
+    pub fn note_checkpoint(self, run: RunId, pass: u32, commit: &CommitId) -> Result<()> {
+        self.change("UPDATE passes SET checkpoint = ? WHERE run = ? AND number = ?", params![commit.0, run, pass])
+            .map(drop)
+    }
+
+    /// A run that has been reopened has none until it ends again.
+    pub fn proof(self, run: RunId) -> Result<Option<ProofRecord>> {
+        Ok(self.value("SELECT proof FROM runs WHERE id = ? AND state = 'ended'", [run])?.map(|Json(proof)| proof))
+    }
+
+    /// For what is found out after a run has ended.
+    pub fn add_to_reason(self, run: RunId, remark: &str) -> Result<()> {
+        self.change("UPDATE runs SET reason = reason || '; ' || ? WHERE id = ?", params![remark, run]).map(drop)
     }
 
     pub fn note_tasks(self, run: RunId, progress: &Progress) -> Result<()> {

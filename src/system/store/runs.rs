@@ -78,12 +78,12 @@ impl Db<'_> {
         let (id, may_go_on) = (run.id, run.loops && ending.can_continue());
         self.advance(id, &Event::End(ending.outcome, ending.skip), Some(&ending.reason), now)?;
         self.change(
-            "UPDATE runs SET is_away = 0, history = iif(?, history, NULL) WHERE id = ?",
-            params![may_go_on, id],
+            "UPDATE runs SET is_away = 0, history = iif(?, history, NULL), proof = ? WHERE id = ?",
+            params![may_go_on, ending.proof.as_ref().map(Json), id],
         )?;
         if run.parent.is_some() {
             self.forget_conversation(&conversation_key(&run.routine, Some(id)))?;
-            if ending.outcome.is_success() || ending.skip == Some(Skip::Done) {
+            if (ending.outcome.is_success() && !ending.is_doubted) || ending.skip == Some(Skip::Done) {
                 self.remember_item(run)?;
             }
             return Ok(Closed { run: id, row: id });

@@ -28,6 +28,7 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
     let head = format!("run {} of {}: {}", run.id, paint(BOLD, &run.routine), style::verdict(run));
     let facts = style::facts([
         ("reason", run.reason.as_ref().map(plain)),
+        ("proof", detail.proof.as_ref().map(plain)),
         ("waits for", run.waits_for.map(|what| what.words().to_owned())),
         ("trigger", Some(format!("{}, revision {}", run.trigger, run.revision))),
         (
@@ -111,6 +112,7 @@ fn pass(pass: &Pass, whole_reply: Option<&String>, happenings: Vec<Fact>) -> Str
             ("cost", style::dollars(&pass.usage)),
             ("status", pass.status.as_ref().map(plain)),
             ("changed", pass.diffstat.as_ref().map(changes)),
+            ("commit", pass.commit.as_ref().map(plain)),
             ("reply", whole_reply.map(plain).or(pass.reply.as_ref().map(|reply| one_line(reply, 200)))),
             ("until", pass.check.as_ref().map(plain)),
         ]
@@ -142,6 +144,7 @@ fn happening(entry: &Entry) -> Option<Fact> {
             ("answer", format!("{} {}", plain(text), paint(DIM, format!("(by the {by})"))))
         }
         TimelineEvent::Protect { text } => ("protect", paint(BAD, text)),
+        TimelineEvent::Check { holds, text } => ("check", paint(if *holds { GOOD } else { BAD }, text)),
         TimelineEvent::Review(it) => ("review", review(it)),
         TimelineEvent::Experiment(_) => return None,
         TimelineEvent::Approved => ("approved", "by the owner".to_owned()),

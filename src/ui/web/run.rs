@@ -62,6 +62,7 @@ pub async fn run(State(service): State<Service>, Path(id): Path<String>, Query(h
             "request": request.map(|item| inbox::item(&viewer, &item)),
             "can_continue": can_continue,
             "merged": detail.merged,
+            "proof": detail.proof.as_ref().map(ToString::to_string),
             "meter": detail.meter,
             "before": happenings(&detail.story, 0),
             "passes": passes(reports, &detail)?,

@@ -1,15 +1,19 @@
 //! Evaluating `when` and `until`.
 
+use std::time::SystemTime;
+
 use super::process::{Cut, Ran};
-use super::{AccountKey, Call, Denied, ProviderError, Workspace, glob, http, judge};
+use super::{AccountKey, Call, Denied, ProviderError, Workspace, glob, http, judge, reports};
 use crate::model::check::{Check, Finding, Proof, Verdict};
 use crate::model::excerpt::Excerpt;
 use crate::model::period::Period;
+use crate::model::proof::{Answer, Answers};
 use crate::model::routine::Timeouts;
 use crate::model::step::{CheckReport, CheckStep, Ledger, Role, Stop};
 use crate::model::text::quoted;
 use crate::rules::policy::tags;
 use crate::system::os::keeper::Exit;
+use crate::system::os::runtime::blocking;
 use crate::system::os::stop::stopped;
 
 const COMMAND_TIMEOUT: Period = Period::minutes(10);
@@ -31,9 +35,11 @@ pub(super) struct Checker<'a, L> {
 pub(super) async fn run(workspace: &mut Workspace, step: &CheckStep, ledger: &impl Ledger) -> CheckReport {
     let secrets = workspace.environment.secrets.clone();
     workspace.note(&secrets.mask(&format!("{}: {}?", step.label, step.check)));
+    workspace.watch(step.tree.as_ref(), step.pass == 0).await;
     let mut checker = Checker { workspace, step, ledger, unbooked: Vec::new(), trouble: None, denied: None };
     let mut finding = checker.evaluate(&step.check).await;
     let Checker { unbooked, trouble, denied, .. } = checker;
+    workspace.unwatch(step.tree.as_ref()).await;
     if let Ok(finding) = &mut finding {
         finding.summary = secrets.mask(&finding.summary);
         workspace.note(&secrets.mask(&format!("{}: {}", step.label, finding.headline())));
@@ -50,12 +56,13 @@ impl<L: Ledger> Checker<'_, L> {
                     let holds = ran.ended.exit == Exit::Code(0);
                     let summary =
                         format!("{} {}", quoted(shell), ran.ended.describe(if holds { "" } else { &ran.output }));
-                    Finding { output: ran.output, ..Finding::of(holds, Proof::Verified, summary) }
+                    let answers = [(shell.clone(), Answer { holds, tests: ran.tests, is_decisive: true })].into();
+                    Finding { output: ran.output, answers, ..Finding::of(holds, Proof::Verified, summary) }
                 }
                 Err(finding) => finding,
             }),
             Check::Changed { changed, timeout } => Ok(match self.command(changed, *timeout, step.pass).await? {
-                Ok(Ran { output, digest, ended }) => {
+                Ok(Ran { output, digest, ended, .. }) => {
                     let holds = step.baseline.get(changed) != Some(&digest);
                     let summary =
                         format!("the output of {} is {}", quoted(changed), if holds { "new" } else { "unchanged" });
@@ -133,6 +140,15 @@ impl<L: Ledger> Checker<'_, L> {
         }
         let digests = findings.iter().flat_map(|finding| finding.digests.clone()).collect();
         let decided = findings.iter().any(decides);
+        let mut answers = Answers::new();
+        for (finding, (command, answer)) in
+            findings.iter().flat_map(|it| it.answers.iter().map(move |answer| (it, answer)))
+        {
+            answers.insert(
+                command.clone(),
+                Answer { is_decisive: answer.is_decisive && decides(finding) == decided, ..*answer },
+            );
+        }
         findings.retain(|finding| decides(finding) == decided);
         let proof = findings.iter().filter_map(|finding| finding.verdict.proof()).max().unwrap_or(Proof::Claimed);
         let joined = |part: fn(&Finding) -> &str, between| {
@@ -146,6 +162,7 @@ impl<L: Ledger> Checker<'_, L> {
             output: output.into_text(),
             digests,
             is_impossible,
+            answers,
             ..Finding::of(decided == decisive, proof, summary)
         })
     }
@@ -158,6 +175,7 @@ impl<L: Ledger> Checker<'_, L> {
         pass: u32,
     ) -> Result<Result<Ran, Finding>, Stop> {
         let timeouts = Timeouts { total: timeout.unwrap_or(COMMAND_TIMEOUT), idle: None };
+        let began = SystemTime::now();
         let ran = match self.workspace.shell(command, Role::Check, pass, timeouts).await {
             Ok(ran) => ran,
             Err(fault) => return Ok(Err(Finding::new(Verdict::Broken, fault.to_string()))),
@@ -170,7 +188,16 @@ impl<L: Ledger> Checker<'_, L> {
             (Some(_), _) => Verdict::NoAnswer,
             _ if is_missing => Verdict::Broken,
             (None, Exit::Code(126) | Exit::NeverStarted(_) | Exit::Unknown) => Verdict::Broken,
-            (None, Exit::Code(_) | Exit::Signal(_)) => return Ok(Ok(ran)),
+            (None, Exit::Code(_) | Exit::Signal(_)) => {
+                let (dir, command) = (self.workspace.site.dir.clone(), command.to_owned());
+                let tests = match ran.tests {
+                    None if reports::may_exist(&command) => {
+                        blocking(move || Ok(reports::count(&dir, &command, began))).await.ok().flatten()
+                    }
+                    printed => printed,
+                };
+                return Ok(Ok(Ran { tests, ..ran }));
+            }
         };
         let fix = if is_missing { NOT_FOUND_FIX } else { "" };
         let summary = format!("{} {}{fix}", quoted(command), ran.ended.describe(&ran.output));

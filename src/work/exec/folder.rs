@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::model::story::Diffstat;
+use crate::model::worktree::CACHES;
 use crate::system::os;
 
 /// Beyond these, a file is known by its size and its time alone.
@@ -16,11 +17,9 @@ const MAX_FILE: u64 = 16 << 20;
 const MAX_READ: u64 = 1 << 30;
 /// Beyond this many in all, a file that changes adds no lines to the diffstat.
 const MAX_LINES: usize = 1_000_000;
-const MAX_FILES: usize = 200_000;
+pub const MAX_FILES: usize = 200_000;
 /// A file that was written this recently could be written again and keep its time.
 const SETTLED: Duration = Duration::from_secs(2);
-/// Running a test leaves these behind, and not every folder has a .gitignore that says so.
-pub const CACHES: [&str; 6] = [".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules"];
 
 #[derive(Default)]
 pub struct Contents {

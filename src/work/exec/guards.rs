@@ -40,7 +40,7 @@ impl Workspace {
         Some(Arc::clone(&self.last_look))
     }
 
-    fn protected(&self) -> Protected {
+    pub(super) fn protected(&self) -> Protected {
         Protected {
             dir: self.site.dir.clone(),
             skip: self.places.state.clone(),
@@ -51,7 +51,9 @@ impl Workspace {
     /// Returns the patterns that match no file.
     pub async fn remember_matches(&self, patterns: Vec<String>) -> Result<Vec<String>> {
         let (it, git) = (self.protected(), self.git().reading(&self.site.dir));
-        let remember = move || it.remember_matches(&patterns, git.tracked()).map_err(|error| it.fault(&error));
+        let inherited = self.unaccepted()?.protected.into_iter().map(|(path, it)| (path, it.digest)).collect();
+        let remember =
+            move || it.remember_matches(&patterns, git.tracked(), inherited).map_err(|error| it.fault(&error));
         blocking(remember).await
     }
 

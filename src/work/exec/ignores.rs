@@ -7,7 +7,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
-use super::folder::{self, CACHES};
+use super::folder;
+use crate::model::worktree::CACHES;
 
 const NAME: &str = ".gitignore";
 

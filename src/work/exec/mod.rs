@@ -11,14 +11,18 @@ mod http;
 mod ignores;
 mod judge;
 mod launch;
+mod originals;
 mod process;
 mod protect;
+mod prove;
 mod pull_request;
 mod record;
 pub mod remote;
+mod reports;
 mod sandbox;
 mod script;
 pub mod steps;
+mod trail;
 pub mod transcript;
 mod worktree;
 
@@ -42,7 +46,7 @@ use crate::model::tokens::Call;
 use crate::model::tool::Denied;
 use crate::model::trouble::ProviderError;
 use crate::rules::checklist::Checklist;
-use crate::system::git::Bounds;
+use crate::system::git::{self, Bounds};
 use crate::system::os::files::private_file;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
@@ -205,6 +209,9 @@ impl Workspace {
         // Just before, so that what a check left behind is not taken for progress.
         let before = if step.measures { self.look().await } else { None };
         let resumed = if let Task::Agent(task) = &step.task { task.resume.clone() } else { None };
+        if matches!(step.role, Role::Work | Role::Reduce) && git::has_trail(&self.folder) {
+            self.environment.set(git::TRACE, self.git_trace().display().to_string());
+        }
         let report = match &step.task {
             Task::Script(script) => self.script(script, step).await,
             Task::Agent(task) => match self.profile(&task.profile) {
@@ -213,6 +220,7 @@ impl Workspace {
             },
             Task::Relay(findings) => Ok(self.relay(findings)),
         };
+        self.environment.loopd.remove(git::TRACE);
         let mut report = report.unwrap_or_else(|fault| WorkReport {
             session: resumed,
             ..WorkReport::new(WorkEnd::Failed(fault.to_string()))

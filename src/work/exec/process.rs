@@ -10,9 +10,11 @@ use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
+use crate::model::proof::TestCount;
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, WorkEnd};
 use crate::model::text::last_line;
+use crate::rules::proof::Counter;
 use crate::system::os::files::private_file;
 use crate::system::os::keeper::{Exit, Farewell, Haste, Launch};
 use crate::system::os::stop::{StopSignal, stopped};
@@ -117,6 +119,8 @@ pub struct Ran {
     pub output: String,
     /// Of standard output alone, unmasked and whole. Only checks have one.
     pub digest: String,
+    /// Likewise.
+    pub tests: Option<TestCount>,
 }
 
 impl Workspace {
@@ -173,9 +177,9 @@ impl Workspace {
         let env = [self.environment.changes(role, pass, &Env::new()), launch.env].concat();
         let mut process = self.start(Launch { env, ..launch }, timeouts).await?;
 
-        let (mut excerpt, mut hasher) = match role {
-            Role::Check => (Excerpt::for_prompt(), Some(Sha256::new())),
-            _ => (Excerpt::for_reply(), None),
+        let (mut excerpt, mut hasher, mut counter) = match role {
+            Role::Check => (Excerpt::for_prompt(), Some(Sha256::new()), Some(Counter::default())),
+            _ => (Excerpt::for_reply(), None, None),
         };
         let (mut stdout, mut stderr) = (self.environment.secrets.stream(), self.environment.secrets.stream());
         let mut keep = |bytes: Vec<u8>| {
@@ -186,15 +190,24 @@ impl Workspace {
             match process.next().await {
                 Output::Stdout(bytes) => {
                     hasher.iter_mut().for_each(|hasher| hasher.update(&bytes));
+                    counter.iter_mut().for_each(|counter| counter.stdout(&bytes));
                     keep(stdout.feed(&bytes));
                 }
-                Output::Stderr(bytes) => keep(stderr.feed(&bytes)),
+                Output::Stderr(bytes) => {
+                    counter.iter_mut().for_each(|counter| counter.stderr(&bytes));
+                    keep(stderr.feed(&bytes));
+                }
                 Output::Ended(farewell) => break farewell,
             }
         };
         keep(stdout.finish_with(b""));
         keep(stderr.finish_with(b""));
         let digest = hasher.map(|hasher| hex::encode(hasher.finalize())).unwrap_or_default();
-        Ok(Ran { ended: process.ended(farewell), output: excerpt.into_text(), digest })
+        Ok(Ran {
+            ended: process.ended(farewell),
+            output: excerpt.into_text(),
+            digest,
+            tests: counter.and_then(Counter::finish),
+        })
     }
 }

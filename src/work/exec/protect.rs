@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -15,11 +15,12 @@ use crate::model::fault::Fault;
 use crate::model::text::{counted, one_line};
 use crate::rules::todo;
 use crate::system::os;
-use crate::system::os::files::private_file;
 
 const MAX_LISTED: usize = 30;
 
 type Digests = BTreeMap<String, String>;
+/// Files that differ, each with its digest from before, if it was there.
+type Were = BTreeMap<String, Option<String>>;
 
 /// Each is remembered at a time of its own: a spec exists only once it is planned.
 #[derive(Default, Serialize, Deserialize)]
@@ -41,9 +42,18 @@ pub struct Protected {
 
 impl Protected {
     /// Returns the patterns that match no file. What git has `tracked` counts even if it is ignored.
-    pub fn remember_matches(&self, patterns: &[String], tracked: Vec<PathBuf>) -> io::Result<Vec<String>> {
+    pub fn remember_matches(
+        &self,
+        patterns: &[String],
+        tracked: Vec<PathBuf>,
+        inherited: Were,
+    ) -> io::Result<Vec<String>> {
         let ignores = Ignores::of(&self.dir, &self.skip);
-        let matches = self.matches(patterns, &ignores, tracked)?;
+        let mut matches = self.matches(patterns, &ignores, tracked)?;
+        for (path, digest) in inherited.into_iter().filter(|(path, _)| covers(patterns, path)) {
+            matches.remove(&path);
+            matches.extend(digest.map(|digest| (path, digest)));
+        }
         let memory = Memory { patterns: patterns.to_vec(), matches, ignores, ..Memory::default() };
         let is_idle = |pattern: &&String| {
             globs(std::slice::from_ref(pattern))
@@ -69,13 +79,25 @@ impl Protected {
         Fault::io("take note of the protected files in", &self.dir, error)
     }
 
+    fn now(&self, Memory { patterns, matches, ignores, excused, .. }: &Memory) -> io::Result<Digests> {
+        let mut now = self.matches(patterns, ignores, matches.keys().map(PathBuf::from).collect())?;
+        now.retain(|path, _| !excused.contains(path));
+        Ok(now)
+    }
+
+    pub fn differing(&self) -> Result<Were, Fault> {
+        let Some(memory) = os::files::read_json::<Memory>(&self.memory)? else { return Ok(Were::new()) };
+        let (old, now) = (&memory.matches, self.now(&memory).map_err(|error| self.fault(&error))?);
+        let paths = old.keys().chain(now.keys()).filter(|path| old.get(*path) != now.get(*path));
+        Ok(paths.map(|path| (path.clone(), old.get(path).cloned())).collect())
+    }
+
     pub fn check(&self) -> Finding {
         let compare = || -> io::Result<Vec<String>> {
-            let Memory { patterns, matches, specs, ignores, excused } = self.load()?;
-            let mut new = self.matches(&patterns, &ignores, matches.keys().map(PathBuf::from).collect())?;
-            new.retain(|path, _| !excused.contains(path));
-            let named: Vec<_> = specs.keys().cloned().collect();
-            Ok([differences(&matches, &new), differences(&specs, &self.specs(&named))].concat())
+            let memory = self.load()?;
+            let named: Vec<_> = memory.specs.keys().cloned().collect();
+            Ok([differences(&memory.matches, &self.now(&memory)?), differences(&memory.specs, &self.specs(&named))]
+                .concat())
         };
         match compare() {
             Ok(differing) if differing.is_empty() => {
@@ -121,12 +143,7 @@ impl Protected {
     }
 
     fn save(&self, memory: &Memory) -> io::Result<()> {
-        let partial = self.memory.with_extension("partial");
-        let mut file = private_file(&partial)?;
-        file.set_len(0)?;
-        file.write_all(&serde_json::to_vec(memory)?)?;
-        file.sync_all()?;
-        fs::rename(partial, &self.memory)
+        os::files::write_json(&self.memory, memory).map_err(io::Error::other)
     }
 }
 
@@ -139,6 +156,10 @@ pub fn unmatched(dir: &Path, patterns: &[String]) -> Vec<String> {
     patterns.iter().filter(|pattern| !matches(pattern)).cloned().collect()
 }
 
+pub fn covers(patterns: &[String], path: &str) -> bool {
+    globs(patterns).is_ok_and(|globs| globs.is_match(path))
+}
+
 /// A folder's name covers all that is in it.
 fn globs(patterns: &[String]) -> io::Result<GlobSet> {
     let mut globs = GlobSetBuilder::new();
@@ -149,7 +170,7 @@ fn globs(patterns: &[String]) -> io::Result<GlobSet> {
 }
 
 /// `None` for what is not there, or is no file.
-fn digest(file: &Path) -> io::Result<Option<String>> {
+pub fn digest(file: &Path) -> io::Result<Option<String>> {
     if let Ok(target) = fs::read_link(file) {
         return Ok(Some(target.display().to_string()));
     }

@@ -11,7 +11,7 @@ use crate::model::agent::Env;
 use crate::model::fault::{Fault, Result};
 use crate::model::pool::Bytes;
 use crate::model::step::Stop;
-use crate::model::worktree::Worktree;
+use crate::model::worktree::{Remains, Worktree};
 use crate::system::git::bundle::{self, Files};
 use crate::system::git::{self, Git};
 use crate::system::os::files::private_dir;
@@ -31,11 +31,10 @@ pub struct Stance {
 /// A retired worktree.
 #[derive(Serialize, Deserialize)]
 pub struct Returned {
-    pub tip: Option<String>,
+    #[serde(flatten)]
+    pub remains: Remains,
     /// Its bundle and its patch.
     pub work: Option<[Bytes; 2]>,
-    /// What has stayed on the worker.
-    pub remarks: Vec<String>,
 }
 
 impl Workspace {
@@ -82,17 +81,21 @@ impl Workspace {
     pub(super) async fn export(&mut self, tree: Worktree) -> Result<Returned> {
         let (files, secrets) = (Files::in_folder(&self.folder), self.environment.secrets.clone());
         let export = move |git: &Git, tree: &Worktree| {
-            let tip = git::retire(git, tree)?;
+            let mut remains = git::retire(git, tree)?;
             let aside =
                 git::kept_aside(tree).map(|name| format!("{name} is in {} on the worker", tree.attic.display()));
-            let mut returned = Returned { work: None, remarks: aside.collect(), tip };
-            if returned.tip.is_some() {
+            remains.remarks.extend(aside);
+            let mut returned = Returned { work: None, remains };
+            if returned.remains.tip.is_some() {
                 let (text, both) = (bundle::pack(git, tree, &files)?, [&files.bundle, &files.patch]);
                 let read = |file: &PathBuf| fs::read(file).map(Bytes).map_err(|error| Fault::io("read", file, &error));
                 if secrets.is_revealed_by(&String::from_utf8_lossy(&text)) {
-                    returned.remarks.push("its commits hold a secret of the worker, so they stay there".to_owned());
+                    returned
+                        .remains
+                        .remarks
+                        .push("its commits hold a secret of the worker, so they stay there".to_owned());
                 } else if both.iter().flat_map(fs::metadata).map(|it| it.len()).sum::<u64>() > MAX_RETURNED {
-                    returned.remarks.push("its work is over 64 MiB, so it stays on the worker".to_owned());
+                    returned.remains.remarks.push("its work is over 64 MiB, so it stays on the worker".to_owned());
                 } else {
                     returned.work = Some([read(both[0])?, read(both[1])?]);
                 }

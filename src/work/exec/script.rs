@@ -4,10 +4,13 @@ use super::Workspace;
 use crate::model::fault::Result;
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, WorkEnd, WorkReport, WorkStep};
+use crate::model::worktree::Worktree;
 
 impl Workspace {
-    pub async fn set_up(&mut self, script: &str, timeouts: Timeouts) -> Result<WorkEnd> {
+    pub async fn set_up(&mut self, script: &str, timeouts: Timeouts, tree: Option<&Worktree>) -> Result<WorkEnd> {
+        self.watch(tree, true).await;
         let ran = self.shell(script, Role::Setup, 0, Timeouts { idle: None, ..timeouts }).await?;
+        self.unwatch(tree).await;
         Ok(ran.ended.as_work("`setup`", &ran.output))
     }
 

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Workspace, check, worktree};
+use super::{Workspace, check, prove, worktree};
 use crate::model::agent::{Chosen, Wanted};
 use crate::model::check::Finding;
 use crate::model::fan::Items;
 use crate::model::fault::{Fault, Result};
 use crate::model::metric::{Metric, Score};
+use crate::model::proof::{Checkpoint, Evidence, Outset, OwnRules, Parting, ProveStep};
 use crate::model::routine::Timeouts;
 use crate::model::step::{CheckReport, CheckStep, Ledger, Stop, WorkEnd, WorkReport, WorkStep};
 use crate::model::story::Progress;
@@ -96,7 +97,15 @@ steps! { |workspace, ledger|
     PlanWorktree(purpose: Purpose) -> Worktree = worktree::plan(workspace, purpose).await;
     Enter(tree: Worktree) -> bool = worktree::enter(workspace, tree).await;
     MakeWorktree(tree: Worktree) -> bool = worktree::make(workspace, tree).await;
-    SetUp(script: String, timeouts: Timeouts) -> WorkEnd = workspace.set_up(&script, timeouts).await;
+    SetUp(script: String, timeouts: Timeouts, tree: Option<Worktree>) -> WorkEnd =
+        workspace.set_up(&script, timeouts, tree.as_ref()).await;
+
+    Begin(tree: Option<Worktree>, rules: Option<OwnRules>, writes: bool) -> Outset =
+        workspace.begin(tree, rules, writes).await;
+    TakeCheckpoint(tree: Option<Worktree>, pass: u32, parting: Parting) -> Option<Checkpoint> =
+        workspace.checkpoint(tree, pass, parting).await;
+    Prove(step: ProveStep) -> Result<Evidence, Stop> = prove::run(workspace, &step, ledger).await;
+    PassOn(accepts: bool) -> () = workspace.pass_on(accepts).await;
 
     SaveOriginals(tree: Worktree) -> () = blocking(move || git::save_originals(&tree)).await;
     StartTrials(tree: Worktree) -> String = workspace.git().on(tree, git::start).await;

@@ -174,9 +174,9 @@ impl Executor for Here {
 
     fn retire(&mut self, tree: Worktree) -> BoxFuture<'_, Result<Retired>> {
         let retire = |git: &git::Git, tree: &Worktree| {
-            let tree = tree.clone().retired(git::retire(git, tree)?);
-            let aside = git::kept_aside(&tree).map(|name| format!("{name} is in {}", tree.attic.display())).collect();
-            Ok((tree, aside))
+            let (tree, mut remarks) = tree.clone().retired(git::retire(git, tree)?);
+            remarks.extend(git::kept_aside(&tree).map(|name| format!("{name} is in {}", tree.attic.display())));
+            Ok((tree, remarks))
         };
         self.0.git().on(tree, retire).boxed()
     }

@@ -39,3 +39,6 @@ CREATE TABLE payload_parts (
     data     TEXT NOT NULL,
     PRIMARY KEY (event, position)
 ) STRICT;
+
+ALTER TABLE runs ADD COLUMN proof TEXT;          -- JSON
+ALTER TABLE passes ADD COLUMN checkpoint TEXT;   -- a commit

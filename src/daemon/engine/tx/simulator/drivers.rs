@@ -82,6 +82,8 @@ fn go_on(world: &mut World<'_>, id: RunId, mut driver: Driver) {
                 let holds = world.witness.sees_check(id, gate, world.is_gate_open);
                 progress.record_check(gate, Finding::of(holds, Proof::Verified, String::new()));
             }
+            Next::Begin => progress.grounds.outset = Some(Default::default()),
+            Next::Prove(gate) => progress.record_evidence(routine, gate, &Default::default()),
             Next::List(each) => {
                 let Items::Listed(items) = &each.items else { panic!("{each:?}") };
                 (progress.fan.items, progress.passes.has_spent) = (Some(items.len()), true);

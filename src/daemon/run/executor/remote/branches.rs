@@ -30,7 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const ONLOOKER: RunId = RunId(0);
 
 /// Puts the work in the run's folder here, and returns the row as it then is, with what has stayed on the worker.
-fn keep(places: &Places, tree: Worktree, Returned { tip, work, remarks }: Returned) -> Result<(Worktree, Vec<String>)> {
+fn keep(places: &Places, tree: Worktree, Returned { remains, work }: Returned) -> Result<(Worktree, Vec<String>)> {
     let Files { bundle, patch } = Files::in_folder(&places.run(tree.run));
     let files = [bundle, patch];
     files.iter().for_each(|file| drop(fs::remove_file(file)));
@@ -38,7 +38,7 @@ fn keep(places: &Places, tree: Worktree, Returned { tip, work, remarks }: Return
         let written = private_file(file).and_then(|mut open| open.write_all(&bytes).and_then(|()| open.sync_all()));
         written.map_err(|error| Fault::io("write", file, &error))?;
     }
-    Ok((tree.retired(tip), remarks))
+    Ok(tree.retired(remains))
 }
 
 pub async fn fetch_back(places: &Places, tree: Worktree) -> Result<(Worktree, Vec<String>)> {
