@@ -1,4 +1,4 @@
-//! What a goal that holds is worth, given the evidence. `docs/proof.md` has the rules as a table.
+//! What a goal that holds is worth, given the evidence. `docs/loops.md` has the rules as a table.
 
 use serde::{Deserialize, Serialize};
 
