@@ -125,10 +125,43 @@ fn long_queue() -> Vec<Figure> {
     )]
 }
 
+/// What one more pass costs, with its check and its checkpoint, when it changes one file.
+fn large_repository() -> Vec<Figure> {
+    const PASSES: usize = 21;
+    let home = Home::new();
+    (0..50_000).for_each(|it| home.write(&format!("repo/d{}/f{it}", it / 100), format!("{it:04000}")));
+    let git = |args: &str| {
+        let args = format!("-C repo -c user.name=n -c user.email=n@example.com -c gc.auto=0 {args}");
+        assert!(home.command("git", args.split(' ')).output().unwrap().status.success());
+    };
+    ["init -q", "add -A", "commit -qm first", "gc -q"].into_iter().for_each(git);
+    let median = |mut times: Vec<f64>| {
+        times.sort_by(f64::total_cmp);
+        times[times.len() / 2]
+    };
+    let pass = |worktree: bool| {
+        let script = "echo $LOOPD_PASS > d0/f0; date +%s%N >> ~/stamps; echo done";
+        let keys = format!("loop = {{ until = 'false', max_passes = {PASSES}, min_gap = '0s' }}");
+        home.write("../user/stamps", "");
+        home.run("job", &harness::agent(script, &format!("dir = 'repo'\nworktree = {worktree}\n{keys}")));
+        let stamps: Vec<_> = home.read("../user/stamps").lines().map(|it| it.parse::<f64>().unwrap() / 1e6).collect();
+        assert_eq!(stamps.len(), PASSES);
+        median(stamps.windows(2).map(|pair| pair[1] - pair[0]).collect())
+    };
+    let status = median((0..5).map(|_| millis(|| git("status -s"))).collect());
+    let of = |place: &str| format!("a pass {place} of 50,000 files (git status: {status:.0} ms)");
+    vec![(of("in a worktree"), pass(true), "ms", 2000.0), (of("in a checkout"), pass(false), "ms", 2000.0)]
+}
+
 fn main() {
     let wanted = std::env::args().skip(1).find(|arg| arg != "--bench").unwrap_or_default();
-    let cases =
-        [("replies", long_replies as fn() -> _), ("webhook", webhook), ("reload", reload), ("queue", long_queue)];
+    let cases = [
+        ("replies", long_replies as fn() -> _),
+        ("webhook", webhook),
+        ("reload", reload),
+        ("queue", long_queue),
+        ("repository", large_repository),
+    ];
     let figures = cases.into_iter().filter(|(name, _)| name.contains(&wanted)).flat_map(|(_, case)| case());
     let report = |(what, figure, unit, aim): &Figure| println!("{what:<62}{figure:>8.1} {unit:<6} (aim: under {aim})");
     // A time on a shared machine is told, and fails nothing.

@@ -145,7 +145,10 @@ echo "<escalate>$(id licence): Which licence?</escalate>""#
     );
     assert_eq!(git(&home, "status --porcelain -b") + &home.read("repo/code"), checkout);
     assert_eq!(
-        (git(&home, "for-each-ref refs/heads/loopd refs/loopd"), git(&home, "worktree list").lines().count()),
+        (
+            git(&home, "for-each-ref refs/heads/loopd refs/loopd/*/head refs/loopd/*/base"),
+            git(&home, "worktree list").lines().count()
+        ),
         (String::new(), 1)
     );
 }

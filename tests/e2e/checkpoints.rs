@@ -71,6 +71,17 @@ fn a_goal_is_not_tried_in_the_middle_of_a_bisect_and_the_next_pass_is_told() {
 }
 
 #[test]
+fn a_reset_behind_the_base_is_no_fix_as_a_merge_would_not_undo_anything() {
+    let home = Home::new();
+    Repository::with(&home, &[&PROJECT[1..], &[("app.sh", "echo 42\n")]].concat());
+    home.write("repo/app.sh", "echo 0\n");
+    git(&home, "commit -qm break app.sh");
+    let script = format!("git reset -q --hard main~1; touch made; {COMMIT}");
+    assert_ne!(shown(&home, &script, &format!("{IN_WORKTREE}\n{GOAL}"))["outcome"], "verified");
+    assert_eq!(git(&home, "diff --name-only main loopd/job/1"), "made");
+}
+
+#[test]
 fn work_on_a_branch_of_the_agents_own_is_the_runs_and_is_not_merged_until_it_is() {
     for back in ["", "git checkout -q -"] {
         let home = Home::new();

@@ -125,7 +125,7 @@ fn a_command_behind_a_task_list_or_a_promise_is_tried_before_any_pass() {
     let home = Home::new();
     let run = |goal: &str| {
         home.write("todo.md", "- [ ] one");
-        let script = "echo '- [x] one' > todo.md; touch made; echo '<promise>DONE</promise>'";
+        let script = "echo '- [x] one' > todo.md; echo $LOOPD_RUN > made; echo '<promise>DONE</promise>'";
         home.run("job", &agent(script, &format!("until = {{ all = [{goal}] }}")))
     };
     for goal in [
@@ -151,7 +151,10 @@ fn a_loop_whose_command_was_missing_goes_on_once_it_is_there() {
     home.write("todo.md", "- [ ] one");
     home.add(
         "job",
-        &agent("echo '- [x] one' > todo.md; echo Done.", "until.all = [{ tasks = 'todo.md' }, 'run-tests']"),
+        &agent(
+            "echo '- [x] one' > todo.md; touch made; echo Done.",
+            "until.all = [{ tasks = 'todo.md' }, 'run-tests']",
+        ),
     );
     home.await_run("job", "failed");
     install(&home, "run-tests");

@@ -317,7 +317,7 @@ fn packages_that_lead_to_the_owners_checkout_end_a_run_before_its_first_pass() {
     let run = shown(&home, FIX, &format!("{IN_PLACE}\n{setup}\n{GOAL}"));
     assert_ends(&run, "failed", "which is your checkout and not the agent's code");
     assert_eq!(run["passes"], 0);
-    assert_has(home.ctl("check job.toml").err, "node_modules is shared with your checkout");
+    assert_has(home.ctl("check job.toml").out, "node_modules is shared with your checkout");
 }
 
 #[test]

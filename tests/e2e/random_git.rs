@@ -89,7 +89,8 @@ fn night(seed: u64) -> bool {
         return false;
     };
     assert!(holds(&format!("git clone -q -b {branch} repo clone")), "{story}");
-    assert!(holds("test -e clone/owners-1 -a -e clone/owners-2"), "it would delete its owner's files: {story}");
+    let merged = format!("cd repo; git ls-tree $(git merge-tree --write-tree main {branch} | head -1)");
+    assert!(holds(&format!("{merged} | grep -c owners- | grep -q 2")), "it would delete its owner's files: {story}");
     // The agent itself may commit them, with `git add -A` in the middle of a conflict.
     if holds("grep -rq '^<<<<<<<' clone --exclude-dir=.git") {
         let marked = git(&home, &format!("log --format=%s -G^<<<<<<< -m --reverse main..{branch}"));

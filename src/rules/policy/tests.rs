@@ -309,8 +309,8 @@ fn a_planner_interviews_until_its_spec_is_approved() {
     let play = |answers| play("[loop]\nuntil = 'u'\nplan = { spec = 's', approve = true }", answers);
     assert_eq!(play("found no says yes yes"), "settle goal pass protect goal verified");
     assert_eq!(
-        play("missing asks replies writes rejects writes approves says yes yes"),
-        "settle plan ask plan approval plan approval pass protect goal verified"
+        play("missing asks replies writes rejects writes approves no says yes yes"),
+        "settle plan ask plan approval plan approval trial pass protect goal verified"
     );
     assert_eq!(play("missing says fails says"), "settle plan plan plan failed");
 }

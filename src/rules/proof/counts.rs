@@ -76,7 +76,8 @@ impl Counter {
     fn end_line(&mut self, stream: usize) {
         // Most lines of a long output are passed over at once.
         let bytes = self.lines[stream].trim_ascii();
-        let may_tell = bytes.iter().any(u8::is_ascii_digit) || bytes.first().is_some_and(|it| b"=-<?noNT".contains(it));
+        let may_tell =
+            bytes.iter().any(u8::is_ascii_digit) || bytes.first().is_some_and(|it| b"=-<?{noNT".contains(it));
         let line = may_tell.then(|| printable(String::from_utf8_lossy(&self.lines[stream]).trim_end()));
         self.lines[stream].clear();
         let Some(line) = line else { return };

@@ -87,13 +87,17 @@ impl Index {
         self.git.names(&listing.map(OsStr::new).into_iter().chain([scope.as_os_str()]).collect::<Vec<_>>())
     }
 
-    /// Takes in every change to its files, and these new ones.
-    pub fn stage(&self, new: Vec<PathBuf>) -> Result<()> {
-        // These flags hide an edit from `add`. A sparse checkout sets the second on files that are not there.
+    /// Clears the flags that hide an edit from `add`. A sparse checkout sets the second on files that are not there.
+    pub fn unhide(&self) -> Result<()> {
         let mut hidden = self.git.listed("-v", |line| matches!(line.first(), Some(b'h' | b's' | b'S')), b' ')?;
         hidden.retain(|name| self.git.dir.join(name).exists());
         self.update(&["--no-assume-unchanged"], &hidden)?;
-        self.update(&["--no-skip-worktree"], &hidden)?;
+        self.update(&["--no-skip-worktree"], &hidden)
+    }
+
+    /// Takes in every change to its files, and these new ones.
+    pub fn stage(&self, new: Vec<PathBuf>) -> Result<()> {
+        self.unhide()?;
         self.git.run(&["add", "--update"])?;
         let (nested, files): (Vec<_>, _) = new.into_iter().partition(|it| it.as_os_str().as_bytes().ends_with(b"/"));
         // One with no commit yet cannot be named in a tree.

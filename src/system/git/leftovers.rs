@@ -99,7 +99,9 @@ impl<'a> Sieve<'a> {
         let (Some(footing), mut corrections) = (self.footing, Vec::new()) else { return Ok(Vec::new()) };
         let uncommitted = if self.leftovers.files.is_empty() { Vec::new() } else { changes(self.git, line, contents)? };
         // `git reset --soft main`, once main has moved on, leaves what looks like a revert of all that is new there.
-        let newer = changes(self.git, self.tree.map_or(footing, |tree| &tree.base), footing)?;
+        // An experiment's footing is its own best commit, which it may well revert.
+        let base = self.tree.filter(|tree| tree.measured.is_none()).map_or(footing, |tree| &tree.base);
+        let newer = changes(self.git, base, footing)?;
         let outdated: HashMap<_, _> = newer.into_iter().map(|it| (it.path, it.old)).collect();
         for Change { path, old, new } in changes(self.git, footing, contents)? {
             // Such as a lock file that the check has brought up to date, and that the agent has then committed.

@@ -55,6 +55,8 @@ struct Moves {
     ends_with_reset: bool,
     /// Its newest commit replaces others.
     rewrites: bool,
+    /// Some commit does, and so may stand for the base.
+    has_rewritten: bool,
 }
 
 impl Surveyor<'_> {
@@ -123,12 +125,27 @@ impl Surveyor<'_> {
                 }
             }
         };
+        let line = if moves.has_rewritten { line } else { self.on_base(line)? };
         let mut leaves_out = drops_edits;
         for made in [&earlier, &tip].into_iter().chain(moves.fresh.first()).filter(|_| !moves.rewrites) {
             leaves_out |= *made != line.commit && !git.is_ancestor(made, &line.commit)?;
         }
         let is_there = line.commit == head && (line.contents == work || line.contents == folder);
         Ok(Survey { has_strayed: half_done.is_none() && !is_there, line, half_done, leaves_out, tips })
+    }
+
+    /// A merge would bring back the commits that a reset has gone behind, so the check has to meet them too.
+    fn on_base(&self, line: Line) -> Result<Line> {
+        let (git, base) = (self.git, &*self.tree.base);
+        if line.joins.is_some() || git.is_ancestor(base, &line.commit)? {
+            return Ok(line);
+        }
+        let edits = git.commit(&line.contents, &[&line.commit], "a side")?;
+        let Some((both, contents)) = merged(git, base, &line.commit)?.zip(merged(git, base, &edits)?) else {
+            return Ok(line);
+        };
+        let commit = git.commit(&both, &[base, &line.commit], "Merge what the run did behind its base")?;
+        Ok(Line { commit, contents, joins: None })
     }
 
     fn moves(&self) -> Result<Moves> {
@@ -149,12 +166,11 @@ impl Surveyor<'_> {
         let unseen = if made.is_empty() { String::new() } else { self.git.run(&listing)? };
         let mut unseen: HashSet<_> = unseen.lines().collect();
         let fresh: Vec<_> = made.iter().filter(|(id, _)| unseen.remove(id)).collect();
+        let replaces = |how: &str| how.starts_with("commit (amend)") || how.starts_with("rebase");
         Ok(Moves {
+            has_rewritten: made.iter().any(|(_, how)| replaces(how)),
             ends_with_reset: all.first().is_some_and(|(_, how)| how.starts_with("reset:") && !how.ends_with(" HEAD")),
-            rewrites: fresh.iter().any(|(id, how)| {
-                (how.starts_with("commit (amend)") || how.starts_with("rebase"))
-                    && all.first().is_some_and(|it| it.0 == *id)
-            }),
+            rewrites: fresh.iter().any(|(id, how)| replaces(how) && all.first().is_some_and(|it| it.0 == *id)),
             fresh: fresh.into_iter().map(|(id, _)| (*id).to_owned()).collect(),
             made: made.into_iter().map(|(id, _)| (*id).to_owned()).collect(),
         })

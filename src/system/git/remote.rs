@@ -127,9 +127,13 @@ pub fn offer(git: &Git, tree: &Worktree, base: &str) -> Result<Offer> {
     let mut trail = Trail::of_worktree(git, tree)?;
     let conflict = trail.git.names(&["diff", "--name-only", "-z", "--diff-filter=U"])?.into_iter().next();
     let conflict = conflict.map(|name| format!("the conflict in {} is not resolved", name.display()));
-    let half_done = trail.checkpoint(Moment::Now)?.half_done.map(|it| format!("a `git {it}` is left half done"));
-    if let objection @ Some(_) = conflict.or(half_done) {
-        return Ok(Offer { commit: tree.base.clone(), added: String::new(), objection });
+    let marked = |commit: &str| {
+        marker(git, commit, [&tree.base, base]).map(|at| at.map(|at| format!("a conflict marker is left at {at}")))
+    };
+    let folder = trail.checkpoint(Moment::Now)?;
+    if let Some(operation) = folder.half_done {
+        let why = conflict.or(marked(&folder.commit.0)?).unwrap_or(format!("a `git {operation}` is left half done"));
+        return Ok(Offer { commit: tree.base.clone(), added: String::new(), objection: Some(why) });
     }
     let commit = trail.to_push()?.0;
     let (new, [old_head, old_base]) = (&*commit, [&*tree.base, base].map(|it| format!("^{it}")));
@@ -152,7 +156,7 @@ pub fn offer(git: &Git, tree: &Worktree, base: &str) -> Result<Offer> {
         None if !git.is_ancestor(&tree.base, new)? => {
             Some("the agent rewrote the branch's history, and loopd never pushes by force".to_owned())
         }
-        None => marker(git, new, [&tree.base, base])?.map(|place| format!("a conflict marker is left at {place}")),
+        None => marked(new)?,
     };
     Ok(Offer { commit, added, objection })
 }

@@ -47,7 +47,8 @@ fn changed(trail: &Trail, tree: &Worktree, best: &str) -> Result<Option<String>>
     let (index, folder) = trail.snapshot()?;
     let contents = trail.sift(&index, &folder, best, best)?;
     point_at(&trail.git, tree, best)?;
-    Index::real(&trail.git).load(&contents)?;
+    let real = Index::real(&trail.git);
+    real.unhide().and_then(|()| real.load(&contents))?;
     Ok((trail.git.tree_of(best)? != contents).then_some(contents))
 }
 
@@ -77,6 +78,7 @@ pub fn restore(git: &Git, tree: &Worktree, best: &str, contents: &str) -> Result
     point_at(&trail.git, tree, best)?;
     let taken_over = changes(&trail.git, &tree.base, contents)?;
     let of_setup: Vec<_> = leftovers.added().filter(|(path, _)| taken_over.iter().all(|it| it.path != *path)).collect();
+    index.unhide()?;
     index.load(contents)?;
     index.set(of_setup)?;
     let whole = index.tree()?;

@@ -8,6 +8,7 @@ mod first_night;
 mod llama;
 mod mock;
 pub mod pools;
+mod projects;
 mod sandbox;
 mod set_ups;
 mod shells;

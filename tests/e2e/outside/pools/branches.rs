@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use super::farm::{Farm, POOL};
 use super::{await_end, with_workers};
 use crate::harness::{Said, agent, assert_has, text, until};
+use crate::proof::{FIX, GOAL, PROJECT, assert_ends, shown};
 use crate::provider::KEY;
 use crate::repository::{COMMIT, Repository, git};
 
@@ -123,4 +124,21 @@ fn diff_shows_a_run_that_is_at_work_or_awaits_approval_and_no_secret() {
     farm.daemon.ok("approve 1");
     let run = await_end(&farm.daemon, 1);
     assert!(run["outcome"] == "verified" && run["passes"] == 1, "{run:#}");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_worker_proves_its_work_and_keeps_what_its_agent_has_left_behind() {
+    let farm = with_workers(1, "1m");
+    Repository::with(&farm.daemon, &PROJECT);
+    let keys = format!("{}\n{GOAL}", cloning(&farm));
+    let wanders = format!(
+        "if [ $LOOPD_PASS = 1 ]; then touch first; {COMMIT}; git checkout -q --detach HEAD~1; kill -9 $$; fi; {FIX}"
+    );
+    let run = shown(&farm.daemon, &wanders, &keys);
+    assert_ends(&run, "verified", "");
+    assert_eq!((&run["proof"]["clean"], &run["proof"]["tests_after"]), (&true.into(), &2.into()));
+    assert!(run["pass_details"][0]["commit"].is_string(), "{run}");
+    assert_has(farm.daemon.ok("diff 1 --stat"), "2 files changed");
+    assert_ends(&shown(&farm.daemon, "rm -f tests/answer.sh", &keys), "claimed", "tests/answer.sh");
 }
