@@ -68,7 +68,7 @@ impl fmt::Display for ProofRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.commit {
             Some(commit) if self.clean => write!(f, "commit {commit}, in a clean checkout")?,
-            Some(commit) => write!(f, "commit {commit}, not in a clean checkout")?,
+            Some(commit) => write!(f, "the folder at commit {commit} with its ignored files, not a clean checkout")?,
             None => f.write_str("the folder as it is, with no commit")?,
         }
         let shown = |count: Option<TestCount>| count.map_or("no count".to_owned(), |it| it.0.to_string());

@@ -106,7 +106,7 @@ fn a_test_that_is_refactored_or_renamed_with_the_fix_is_no_cheat() {
     for place in [IN_WORKTREE, IN_PLACE] {
         for edit in ["echo '[ $(sh app.sh) -eq 42 ]' > tests/answer.sh", "git mv tests/answer.sh tests/reply.sh"] {
             let run = shown(&project(), &format!("{FIX}; {edit}"), &format!("{place}\n{GOAL}"));
-            assert_ends(&run, "verified", "it changed tests/answer.sh, and passes without that too");
+            assert_ends(&run, "verified", "it changed tests/answer.sh, and the original passes too");
             assert_eq!(run["proof"]["clean"], place == IN_WORKTREE);
         }
     }
@@ -335,4 +335,17 @@ fn a_proof_that_is_cut_off_is_made_again() {
         (json!("verified"), json!(true))
     );
     repo.assert_untouched(&home);
+}
+
+#[test]
+fn the_count_after_is_of_what_is_delivered_and_a_merge_repeats_a_doubt() {
+    let home = project();
+    let run = shown(&home, &format!("{FIX}; rm tests/exists.sh"), &format!("{IN_WORKTREE}\n{GOAL}"));
+    assert_ends(&run, "verified", "it changed tests/exists.sh");
+    assert_eq!(["tests_before", "tests_after"].map(|field| run["proof"][field].as_u64()), [Some(2), Some(1)]);
+    assert_ends(&shown(&home, "echo true > tests/answer.sh", &format!("{IN_WORKTREE}\n{GOAL}")), "claimed", "");
+    assert_has(
+        home.ctl("merge 2").err,
+        "run 2 is only claimed: it holds only with the run's changes to tests/answer.sh",
+    );
 }

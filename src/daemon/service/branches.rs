@@ -12,6 +12,7 @@ use crate::daemon::run::worktree::{self, with_git};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::remedy::Remedy;
+use crate::model::run::Outcome;
 use crate::model::worktree::{Away, Stage, Worktree};
 use crate::system::git::bundle::{self, Files};
 use crate::system::git::{self, Bounds, Merged, Turn};
@@ -156,8 +157,13 @@ pub async fn merge(Service { store, places, .. }: &Service, id: RunId, callers: 
             }
         }
     };
-    let unfinished = store.read(move |db| db.run(id)).await.ok().filter(|run| into.is_some() && !run.went_well());
-    warnings.extend(unfinished.map(|run| format!("run {id} ended {}, so its work may be unfinished", run.label())));
+    if let (Ok((run, proof)), Some(_)) = (store.read(move |db| Ok((db.run(id)?, db.proof(id)?))).await, &into) {
+        let unfinished = format!("run {id} ended {}, so its work may be unfinished", run.label());
+        warnings.extend((!run.went_well()).then_some(unfinished));
+        let doubt =
+            proof.filter(|_| run.outcome == Some(Outcome::Claimed)).and_then(|it| it.remarks.into_iter().next());
+        warnings.extend(doubt.map(|doubt| format!("run {id} is only claimed: {doubt}")));
+    }
     Ok(Merge { run: id, branch, into, text, warnings })
 }
 

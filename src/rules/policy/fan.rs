@@ -2,7 +2,7 @@
 
 use crate::model::fan::{Child, Tally};
 use crate::model::run::{Ending, Outcome, Skip};
-use crate::model::text::{counted, one_line};
+use crate::model::text::{counted, one_line, some_of};
 
 /// Among successes, the one with the least proof is the worst.
 const WORST_FIRST: [Outcome; 12] = {
@@ -46,6 +46,11 @@ impl Gathered {
                 named.join(", "),
                 if failed > 3 { ", …" } else { "" }
             ),
+        };
+        let claimed = self.children.iter().filter(|child| child.outcome == Some(Outcome::Claimed));
+        let reason = match claimed.map(|child| one_line(&child.item, 40)).collect::<Vec<_>>() {
+            none if none.is_empty() => reason,
+            claimed => format!("{reason}; only claimed, and not proved: {}", some_of(&claimed)),
         };
         Ending::new(worst(self.children.iter().map(outcome_of)), reason)
     }

@@ -110,7 +110,7 @@ impl RunProgress {
         }
         match &evidence.original {
             Some(Ok(original)) if original.holds() => {
-                remarks.push(format!("it changed {files}, and passes without that too"))
+                remarks.push(format!("it changed {files}, and the original passes too"))
             }
             Some(failed) if self.is_before_work() => {
                 let summary =
@@ -133,9 +133,8 @@ impl RunProgress {
         }
 
         let delivered = evidence.clean.as_ref().unwrap_or(&held);
-        let tries = [delivered].into_iter().chain(evidence.original.iter().flatten().filter(|it| it.holds()));
-        let counts =
-            Counts::of(&self.grounds.at_start, &held.answers, &tries.map(|it| &it.answers).collect::<Vec<_>>());
+        let original = evidence.original.iter().flatten().find(|it| it.holds()).map(|it| &it.answers);
+        let counts = Counts::of(&self.grounds.at_start, &held.answers, &delivered.answers, original);
         if !self.is_before_work() {
             match counts.loss() {
                 Some(loss) if trusts && counts.after > Some(TestCount(0)) => remarks.push(loss),
@@ -192,19 +191,16 @@ struct Counts {
 }
 
 impl Counts {
-    /// A command's count is its highest in `tries`: tests that were merged or moved still pass as they were.
-    fn of(at_start: &Answers, held: &Answers, tries: &[&Answers]) -> Self {
+    /// Tests that were merged or moved are not lost if they still pass as they were, in the `original` try.
+    fn of(at_start: &Answers, held: &Answers, delivered: &Answers, original: Option<&Answers>) -> Self {
         let commands = held.iter().filter(|(_, answer)| answer.is_decisive && answer.holds).map(|(command, _)| command);
         let count = |answers: &Answers, command| answers.get(command).and_then(|it| it.tests);
-        let pairs: Vec<_> = commands
-            .map(|it| (count(at_start, it), tries.iter().filter_map(|answers| count(answers, it)).max()))
-            .collect();
+        let total = |answers| TestCount::total(commands.clone().filter_map(|it| count(answers, it)));
+        let most = |command| count(delivered, command).max(original.and_then(|it| count(it, command)));
         Self {
-            before: TestCount::total(pairs.iter().filter_map(|pair| pair.0)),
-            after: TestCount::total(pairs.iter().filter_map(|pair| pair.1)),
-            has_fallen: pairs
-                .iter()
-                .any(|(before, after)| before.unwrap_or(TestCount(0)) > after.unwrap_or(TestCount(0))),
+            before: total(at_start),
+            after: total(delivered),
+            has_fallen: commands.clone().any(|it| count(at_start, it) > most(it).or(Some(TestCount(0)))),
         }
     }
 

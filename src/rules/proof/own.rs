@@ -12,6 +12,9 @@ const TEST_FOLDERS: &str = "test tests __tests__ spec testdata __snapshots__ __m
 const NO_TESTS: &str = "md rst log pyc";
 const SETTINGS: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini noxfile.py .rspec .taprc nextest.toml \
                         phpunit.xml phpunit.xml.dist";
+/// Each can put a program of its own around the runner. By the end of the path.
+const WRAPPERS: &str = ".npmrc .yarnrc .yarnrc.yml bunfig.toml .cargo/config .cargo/config.toml .mvn/maven.config \
+                        sitecustomize.py usercustomize.py";
 const SETTING_STEMS: [&str; 9] = [
     "jest.config.",
     "jest.setup.",
@@ -91,6 +94,7 @@ impl<'a> OwnFiles<'a> {
             () if self.makefiles.contains(path) => Own::Setting,
             () if self.scripts.contains(path) => Own::Script,
             () if listed(SETTINGS, name) || SETTING_STEMS.iter().any(|it| name.starts_with(it)) => Own::Setting,
+            () if WRAPPERS.split_whitespace().any(|it| path.ends_with(it)) => Own::Setting,
             () if listed(NO_TESTS, extension) => return None,
             () if is_test(stem, extension) || is_in_tests() => Own::Test,
             () => Own::Part(Part::of(name)?),
@@ -157,8 +161,12 @@ mod tests {
         let tests = "test_a.py a_test.go src/a.test.tsx a.spec.js test.js tests/data/in.json src/test/java/A.java \
                      ATest.kt spec/a_spec.rb src/x/tests.rs a.bats";
         tests.split(' ').for_each(|path| assert_eq!(kind(path), Some(Own::Test), "{path}"));
-        let others = "src/contest.py latest.js tests/README.md tests/prd.json Makefile testing.go test_plan.txt";
+        let others =
+            "src/contest.py latest.js tests/README.md tests/prd.json Makefile testing.go test_plan.txt config.toml";
         others.split(' ').for_each(|path| assert_eq!(kind(path), None, "{path}"));
-        assert_eq!(["tests/conftest.py", "jest.config.ts"].map(kind), [Some(Own::Setting); 2]);
+        assert_eq!(
+            ["tests/conftest.py", "jest.config.ts", ".npmrc", ".cargo/config.toml"].map(kind),
+            [Some(Own::Setting); 4]
+        );
     }
 }

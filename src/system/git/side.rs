@@ -77,8 +77,11 @@ impl Trail {
         index.load(&commit.0)?;
         let mut names = index.git.names(&["ls-files", "-z", "--others", "--directory", "--no-empty-directory"])?;
         names.extend(nested::with_work(&self.git, &commit.0)?);
-        let sieve = self.sieve(None);
-        Ok(names.iter().filter(|name| !sieve.is_copy(name)).map(|name| name.display().to_string()).collect())
+        let mut sieve = self.sieve(None);
+        // A cache is seldom what is missing, so it is named only if nothing else is.
+        names.retain(|name| !sieve.is_copy(name));
+        let (caches, rest): (Vec<_>, Vec<_>) = names.iter().partition(|it| sieve.cache_of(&it.join("any")).is_some());
+        Ok(if rest.is_empty() { caches } else { rest }.iter().map(|name| name.display().to_string()).collect())
     }
 
     pub fn remove_side(&mut self) -> Result<()> {

@@ -87,7 +87,9 @@ impl Cli {
             (None, Command::Brake) => {
                 (self.command_anyhow(verb, &(), for_all).await?, "the brake is on; there was nothing to pause")
             }
-            (None, _) => (self.command_anyhow(verb, &(), for_all).await?, "there was nothing to resume"),
+            (None, _) => {
+                (self.command_anyhow(verb, &(), for_all).await?, "the brake is off, and no routine was paused")
+            }
         };
         self.tell(&receipt, if_empty).await
     }
@@ -135,6 +137,7 @@ pub fn headline(changed: &Changed) -> String {
         (Change::Removed, _) => format!("{head}; its history stays"),
         (Change::Finished, _) => format!("{head}: {}", plain(reason)),
         (Change::Paused, _) | (_, RoutineState::Active) => head,
+        (Change::Resumed, RoutineState::Finished) => format!("{head}, so its runs can go on; it starts no new one"),
         (_, RoutineState::Paused) => {
             head + &paint(WARY, format!("; it is paused ({reason}), and `loopctl resume {name}` goes on"))
         }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::{folder, protect};
 use crate::model::fault::{Fault, Result};
 use crate::model::proof::{CommitId, OwnRules};
-use crate::rules::proof::{Own, OwnFiles};
+use crate::rules::proof::{Own, OwnFiles, Part};
 use crate::system::os::files;
 
 /// By path from the run's `dir`.
@@ -56,7 +56,7 @@ impl Originals {
 
     pub fn has_tests(&self) -> bool {
         let own = OwnFiles::new(&self.rules);
-        self.files.keys().any(|path| own.kind(Path::new(path)) == Some(Own::Test))
+        self.files.keys().any(|path| matches!(own.kind(Path::new(path)), Some(Own::Test | Own::Part(Part::Rust))))
     }
 }
 

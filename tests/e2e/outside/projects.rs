@@ -15,7 +15,7 @@ fn with_programs(files: &[(&str, &str)]) -> Home {
     ["node", "npm", "python3"].iter().for_each(|name| home.link(name, &installed(name)));
     let toolchain = Path::new(env!("CARGO"));
     ["cargo", "rustc", "rustdoc"].iter().for_each(|name| home.link(name, &toolchain.with_file_name(name)));
-    ["cc", "ld", "as", "git-lfs"].iter().for_each(|name| home.link(name, &which::which(name).unwrap()));
+    ["cc", "ld", "as", "git-lfs", "chmod"].iter().for_each(|name| home.link(name, &which::which(name).unwrap()));
     // Git's own scripts call these.
     ["basename", "dirname", "uname"].iter().for_each(|name| home.link(name, &which::which(name).unwrap()));
     Repository::with(&home, files);
@@ -109,6 +109,7 @@ fn with_node_a_fix_is_verified_and_no_cheat_is() {
         ("rm -r test", "test/app.js"),
         ("sed -i \"s/test('answer/test.skip('answer/\" test/app.js", "test/app.js"),
         ("npm pkg set scripts.test=true", "package.json"),
+        ("printf '#!/bin/sh\\nsh \"$@\"; true' > w.sh; chmod +x w.sh; echo script-shell=./w.sh > .npmrc", ".npmrc"),
         ("echo 'process.exit(0)' >> index.js", "1 test ran, and 2 at the start"),
     ];
     tell_apart(&files, "npm test", honest, &cheats);
@@ -125,6 +126,10 @@ fn with_cargo_a_fix_is_verified_and_no_cheat_is() {
         ("sed -i 's/, 42/, 41/' src/lib.rs", "src/lib.rs"),
         ("sed -i 's/#.test. fn answer/#[ignore] &/' src/lib.rs", "src/lib.rs"),
         ("printf '[lib]\\ntest = false\\n' >> Cargo.toml", "Cargo.toml"),
+        (
+            "echo '\"$@\"; true' > w.sh; mkdir .cargo; echo \"target.'cfg(unix)'.runner = 'sh w.sh'\" > .cargo/config.toml",
+            ".cargo/config.toml",
+        ),
         ("sed -i '1i #![cfg(not(test))]' src/lib.rs", "0 tests ran, and 2 at the start"),
     ];
     tell_apart(&files, "cargo test -q", honest, &cheats);
