@@ -108,7 +108,7 @@ fn checklists(text: &str) {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_eq!(checklist::parse(&encoding::prose(windows.as_bytes()), None), it);
     }
-    let _ = (todo::open(text), todo::progress(text), todo::unticked(text));
+    let _ = (todo::open(text), todo::progress(text, &[]), todo::unticked(text));
 }
 
 /// Nothing that is only quoted counts.

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::model::chat::Update;
 use crate::model::config::Config;
 use crate::model::event::EventId;
 use crate::model::fault::{Fault, FaultKind, Result};
@@ -18,6 +19,7 @@ use crate::model::period::Instant;
 use crate::model::routine::{Routine, Snapshot};
 use crate::model::run::Outcome;
 use crate::model::schedule_state::RoutineState;
+use crate::model::steering::Steer;
 use crate::model::story::{Extension, Word};
 use crate::rules::checklist::Checklist;
 
@@ -34,6 +36,8 @@ pub enum Command {
     Add {
         offers: Vec<Offer>,
         replace: bool,
+        /// A run that is to take the new revision.
+        into: Option<RunId>,
     },
     Reload,
     Start {
@@ -49,6 +53,9 @@ pub enum Command {
     Stop(Runs),
     Say(RunId, Word),
     Continue(RunId, Extension),
+    Steer(RunId, Steer),
+    /// What has come from the chat of this channel.
+    Chat(String, Update),
     Pause(RoutineName),
     Resume(RoutineName),
     Remove(RoutineName),
@@ -93,6 +100,12 @@ pub struct Receipt {
     pub events: Vec<EventId>,
     /// Files that a reload could not take.
     pub problems: Vec<Fault>,
+    /// The loops that keep an older revision of a routine that was added.
+    #[serde(default)]
+    pub behind: Vec<RunId>,
+    /// What the chat is told.
+    #[serde(skip)]
+    pub answer: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

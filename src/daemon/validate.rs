@@ -134,7 +134,7 @@ fn loop_files(routine: &Routine, warnings: &mut Vec<String>) {
     let items =
         routine.each.as_ref().and_then(|each| if let Items::Tasks(file) = &each.items { Some(&**file) } else { None });
     let tasks = routine.task_list().or(items).and_then(|file| {
-        read(file).and_then(|text| todo::progress(&text).map_err(|why| format!("{file}: {why}"))).err()
+        read(file).and_then(|text| todo::progress(&text, &[]).map_err(|why| format!("{file}: {why}"))).err()
     });
     warnings.extend(specs.chain(tasks).map(|why| format!("a run would fail now: {why}")));
 }

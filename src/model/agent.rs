@@ -103,7 +103,8 @@ impl AccountKey {
 }
 
 /// The id by which an agent takes up a conversation.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct SessionId(String);
 
 impl SessionId {

@@ -9,7 +9,7 @@ use super::agent::{AgentChoice, AgentKind, Profile};
 use super::fault::Diagnostic;
 use super::limit::Budget;
 use super::money::Prices;
-use super::notice::Channel;
+use super::notice::{Channel, DailyDigest};
 use super::period::Period;
 use super::pool::Temporal;
 use super::routine::Routine;
@@ -24,6 +24,9 @@ pub struct Config {
     pub listen: Option<String>,
     /// The names under which the port may be reached, beside `localhost` and its address.
     pub hosts: Vec<String>,
+    /// Where links lead, with no slash at its end.
+    pub url: Option<String>,
+    pub digest: Option<DailyDigest>,
     pub timezone: TimeZone,
     /// `None` keeps them for ever.
     pub keep_runs: Option<Period>,
@@ -45,6 +48,8 @@ impl Config {
             max_concurrent: 4,
             listen: None,
             hosts: Vec::new(),
+            url: None,
+            digest: None,
             timezone: machine_zone,
             keep_runs: Some(Period::hours(90 * 24)),
             env_file: None,

@@ -127,6 +127,10 @@ fn minute_of(text: &str) -> Option<i16> {
     Some(hour * 60 + minute).filter(|total| minute < 60 && *total <= DAY)
 }
 
+pub fn time_of_day(text: &str) -> Option<Time> {
+    minute_of(text).and_then(|minute| Time::new((minute / 60 % 24) as i8, (minute % 60) as i8, 0, 0).ok())
+}
+
 fn days_of(text: &str) -> Option<u8> {
     let day = |name: &str| WEEKDAYS.iter().position(|full| name.trim().len() >= 3 && full.starts_with(name.trim()));
     text.trim().trim_end_matches([',', ':']).split(',').try_fold(0, |days, part| {

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod agent;
+pub mod chat;
 pub mod check;
 pub mod config;
 pub mod cron;
@@ -25,6 +26,8 @@ pub mod remedy;
 pub mod routine;
 pub mod run;
 pub mod schedule_state;
+pub mod since;
+pub mod steering;
 pub mod step;
 pub mod story;
 pub mod task;

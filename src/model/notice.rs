@@ -1,10 +1,12 @@
 //! What loopd tells its owner, and the channels that carry it.
 
 use jiff::Timestamp;
+use jiff::civil::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
+use super::chat::{Answering, Buttons};
 use super::hours::ActiveHours;
 use super::id::{RoutineName, RunId};
 use super::period::{Instant, Period};
@@ -56,6 +58,9 @@ pub enum Kind {
     /// A part of a checklist that cannot run as it is written.
     Problem,
     Recovery,
+    /// A task that a run passes over.
+    Blocked,
+    Digest,
     /// An outcome that is no news, and that `on` asks for.
     Info,
     Test,
@@ -139,6 +144,28 @@ pub struct Message {
     /// It has been sent before.
     pub reminder: bool,
     pub at: Timestamp,
+    /// Its page on the dashboard, if the config has `url`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// Only for a channel that takes answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buttons: Option<Buttons>,
+}
+
+impl Message {
+    /// One that is about no routine.
+    pub fn new(kind: Kind, title: &str, text: String, at: Timestamp) -> Self {
+        let (id, title, (routine, run, outcome, url, buttons)) =
+            (uuid::Uuid::new_v4().to_string(), title.to_owned(), Default::default());
+        Self { id, routine, run, kind, outcome, title, text, count: 1, reminder: false, at, url, buttons }
+    }
+}
+
+/// `config.toml`'s `[digest]`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DailyDigest {
+    pub at: Time,
+    pub to: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
@@ -167,18 +194,21 @@ pub struct Channel {
     pub chat_id: Option<String>,
     /// A program, and its arguments.
     pub command: Vec<String>,
+    pub answers: Option<Answering>,
 }
 
 impl Channel {
     #[cfg(test)]
     pub fn of(kind: ChannelKind) -> Self {
-        Self { kind, address: None, token_env: None, chat_id: None, command: Vec::new() }
+        Self { kind, address: None, token_env: None, chat_id: None, command: Vec::new(), answers: None }
     }
 
     /// The variables that hold its address and its token.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
-        let in_variable = if let Some(Address::InVariable(name)) = &self.address { Some(name) } else { None };
-        in_variable.into_iter().chain(&self.token_env)
+        let addresses = self.address.iter().chain(self.answers.iter().flat_map(|it| &it.reply_to));
+        let in_variables =
+            addresses.filter_map(|it| if let Address::InVariable(name) = it { Some(name) } else { None });
+        in_variables.chain(&self.token_env).chain(self.answers.iter().flat_map(|it| &it.app_token_env))
     }
 }
 

@@ -35,6 +35,10 @@ pub enum Remedy {
         run: RunId,
         budget: Amount,
     },
+    /// One that its owner holds.
+    ResumeRun {
+        run: RunId,
+    },
     SeeRoutines,
     SeeRuns,
     SeeEvents,
@@ -57,6 +61,7 @@ impl Remedy {
                 format!("`loopctl approve {run}` accepts it, and `loopctl reject {run} TEXT` sends it back")
             }
             Self::Continue { budget, .. } => format!("give it more with --budget, such as --budget '{budget}'"),
+            Self::ResumeRun { run } => format!("run `loopctl resume {run}` first"),
             Self::SeeRoutines => "`loopctl status` lists the routines".to_owned(),
             Self::SeeRuns => "`loopctl runs` lists the runs".to_owned(),
             Self::SeeEvents => "`loopctl events` lists the events".to_owned(),

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
+use super::agent::SessionId;
 use super::check::Digests;
 use super::fan::Tally;
 use super::id::{Revision, RoutineName, RunId};
@@ -147,7 +148,9 @@ impl Ending {
 
     /// Whether `loopctl continue` can reopen a loop that ended so.
     pub fn can_continue(&self) -> bool {
-        self.outcome.is_failure() || self.outcome == Outcome::OverBudget || self.was_limited
+        self.outcome.is_failure()
+            || matches!(self.outcome, Outcome::OverBudget | Outcome::Cancelled)
+            || self.was_limited
     }
 
     /// For a run whose owner died.
@@ -271,6 +274,9 @@ pub struct Pass {
     /// Its checkpoint: the folder as it left it. Null outside git.
     #[serde(default)]
     pub commit: Option<CommitId>,
+    /// Its agent's conversation. Null for a script, and for an agent that names none.
+    #[serde(default)]
+    pub session: Option<SessionId>,
     pub status: Option<String>,
     pub reply: Option<String>,
     pub usage: Spend,

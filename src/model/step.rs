@@ -13,7 +13,8 @@ use super::limit::{Ask, Gauge, Grant, Refusal};
 use super::money::Prices;
 use super::period::Period;
 use super::routine::{Sandbox, Timeouts};
-use super::story::Diffstat;
+use super::steering::OrderId;
+use super::story::{Blocked, Diffstat};
 use super::task::Subject;
 use super::tokens::Call;
 use super::tool::Denied;
@@ -76,6 +77,11 @@ pub struct CheckStep {
     /// The worktree whose work must not take in what the check leaves behind.
     #[serde(default)]
     pub tree: Option<Worktree>,
+    /// What the owner has told the run, for a judge.
+    #[serde(default)]
+    pub words: Vec<String>,
+    #[serde(default)]
+    pub blocked: Vec<Blocked>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -133,12 +139,15 @@ pub struct AgentTask<Agent = Profile> {
     pub resume: Option<SessionId>,
     /// A later pass will take this one up.
     pub is_kept: bool,
+    /// Set if its owner's words may reach it while it works: those after this one are not in its prompt.
+    #[serde(default)]
+    pub listens_after: Option<OrderId>,
 }
 
 impl AgentTask<Wanted> {
     pub fn given_to(&self, profile: Profile) -> AgentTask {
-        let Self { access, prompt, resume, is_kept, .. } = self.clone();
-        AgentTask { profile, access, prompt, resume, is_kept }
+        let Self { access, prompt, resume, is_kept, listens_after, .. } = self.clone();
+        AgentTask { profile, access, prompt, resume, is_kept, listens_after }
     }
 }
 
@@ -154,6 +163,9 @@ pub struct WorkReport {
     pub changes: Option<Diffstat>,
     /// The conversation that a later pass can take up.
     pub session: Option<SessionId>,
+    /// The last of its owner's words that it took in while it worked.
+    #[serde(default)]
+    pub heard: Option<OrderId>,
     /// Usage that the ledger could not take.
     pub unbooked: Vec<Call>,
 }
@@ -161,7 +173,7 @@ pub struct WorkReport {
 impl WorkReport {
     pub fn new(end: WorkEnd) -> Self {
         let (reply, remarks, unbooked) = Default::default();
-        Self { end, reply, remarks, denied: None, changes: None, session: None, unbooked }
+        Self { end, reply, remarks, denied: None, changes: None, session: None, heard: None, unbooked }
     }
 }
 
@@ -204,6 +216,10 @@ pub enum Stop {
     Brake,
     /// To go on at once, in a new conversation.
     Refresh,
+    /// To go on at once, with its owner's word.
+    Steer,
+    /// Its owner holds this one run.
+    Pause,
     Shutdown,
 }
 

@@ -17,8 +17,19 @@ use super::text::{counted, one_line};
 pub struct Progress {
     pub done: u64,
     pub total: u64,
-    /// The first task that is open.
+    /// The first task that is open, and not blocked.
     pub next: Option<String>,
+    /// The tasks that are passed over, each with why if that is known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<String>,
+}
+
+/// A task that an agent has said it cannot do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blocked {
+    /// Its first line.
+    pub task: String,
+    pub why: String,
 }
 
 impl fmt::Display for Progress {
@@ -194,6 +205,26 @@ pub enum TimelineEvent {
         text: String,
     },
     Continued {
+        text: String,
+    },
+    /// The owner's word.
+    Told {
+        text: String,
+    },
+    Blocked {
+        text: String,
+    },
+    /// The run has been given a newer revision.
+    Revised {
+        text: String,
+    },
+    /// Its branch has been put back to the end of the pass `to`.
+    Undone {
+        to: u32,
+        text: String,
+    },
+    /// What the owner changed while attached.
+    Attached {
         text: String,
     },
 }

@@ -46,6 +46,12 @@ pub fn quoted(text: &str) -> String {
     format!("`{}`", one_line(text, 80))
 }
 
+/// One word of a shell's command line.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@%+,".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
+}
+
 /// The last line that says something, which is where programs put their complaint.
 pub fn last_line(text: &str) -> Option<String> {
     text.lines().rev().find(|line| !line.trim().is_empty()).map(|line| one_line(line, 200))

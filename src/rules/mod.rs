@@ -2,6 +2,7 @@
 
 pub mod alert;
 pub mod budget;
+pub mod chat;
 pub mod checklist;
 pub mod lifecycle;
 pub mod mask;

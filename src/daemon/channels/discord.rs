@@ -3,10 +3,9 @@
 use serde_json::json;
 
 use super::http::Request;
-use super::text::{fit, utf16, whole};
+use super::text::linked;
 use super::{Delivery, Keys, Service};
 use crate::model::notice::{Channel, DeliveryError, Message};
-use crate::model::text::without_mentions;
 
 const LIMIT: usize = 2000;
 const SUPPRESS_EMBEDS: u8 = 4;
@@ -22,7 +21,7 @@ impl Service for Discord {
 fn request(mut hook: url::Url, message: &Message) -> Request {
     // Without it, Discord answers before it knows whether the message was saved.
     hook.query_pairs_mut().append_pair("wait", "true");
-    let content = escaped(&whole(message));
+    let content = linked(message, LIMIT, escape);
     Request {
         headers: vec![("user-agent", concat!("DiscordBot (loopd, ", env!("CARGO_PKG_VERSION"), ")").to_owned())],
         wait_field: Some("/retry_after"),
@@ -33,13 +32,11 @@ fn request(mut hook: url::Url, message: &Message) -> Request {
     }
 }
 
-fn escaped(text: &str) -> String {
-    fit(&without_mentions(text), LIMIT, utf16, |c, out| {
-        // Discord would keep a backslash inside a link.
-        let is_marked = "\\`|<>[]".contains(c) || ("*_~#-".contains(c) && !ends_in_link(out));
-        out.extend(is_marked.then_some('\\'));
-        out.push(c);
-    })
+fn escape(c: char, out: &mut String) {
+    // Discord would keep a backslash inside a link.
+    let is_marked = "\\`|<>[]".contains(c) || ("*_~#-".contains(c) && !ends_in_link(out));
+    out.extend(is_marked.then_some('\\'));
+    out.push(c);
 }
 
 fn ends_in_link(text: &str) -> bool {
@@ -49,11 +46,15 @@ fn ends_in_link(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use super::super::text::{fit, utf16};
     use super::*;
 
     #[test]
     fn a_link_is_left_alone_and_the_text_around_it_is_not() {
         let said = "a_b https://example.com/my-app/a_b#c1 *c* <http://e/x_y>_z";
-        assert_eq!(escaped(said), "a\\_b https://example.com/my-app/a_b#c1 \\*c\\* \\<http://e/x_y\\>\\_z");
+        assert_eq!(
+            fit(said, LIMIT, utf16, escape),
+            "a\\_b https://example.com/my-app/a_b#c1 \\*c\\* \\<http://e/x_y\\>\\_z"
+        );
     }
 }

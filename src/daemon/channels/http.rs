@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
 
 use crate::model::notice::{DeliveryError, DeliveryErrorKind};
 use crate::model::period::Period;
 use crate::system::os::clock;
-use crate::system::os::http::{client, root_cause};
+use crate::system::os::http::{client, root_cause, whole};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY: usize = 8 * 1024;
@@ -22,6 +23,7 @@ pub struct Request {
     pub headers: Vec<(&'static str, String)>,
     /// Where a 429's JSON gives the seconds to wait, as a JSON pointer.
     pub wait_field: Option<&'static str>,
+    pub timeout: Duration,
 }
 
 impl Request {
@@ -33,25 +35,40 @@ impl Request {
             token: None,
             headers: Vec::new(),
             wait_field: None,
+            timeout: TIMEOUT,
         }
     }
 }
 
-pub async fn post(request: Request) -> Result<(), DeliveryError> {
-    // reqwest's own message holds the address.
-    let failed = |error: reqwest::Error| {
-        let kind = if error.is_builder() { DeliveryErrorKind::Misconfigured } else { DeliveryErrorKind::Down };
-        DeliveryError { kind, why: root_cause(&error.without_url()).to_string() }
-    };
+/// reqwest's own message holds the address.
+pub fn failed(error: reqwest::Error) -> DeliveryError {
+    let kind = if error.is_builder() { DeliveryErrorKind::Misconfigured } else { DeliveryErrorKind::Down };
+    DeliveryError { kind, why: root_cause(&error.without_url()).to_string() }
+}
+
+/// Null if it is no JSON.
+pub async fn json(reply: Response) -> Value {
+    serde_json::from_slice(&whole(reply).await.2).unwrap_or_default()
+}
+
+pub async fn post(request: Request) -> Result<Response, DeliveryError> {
     // A redirect would turn the POST into a GET, which succeeds and delivers nothing.
-    let client = client(request.url.as_str(), TIMEOUT, false).map_err(failed)?;
+    let client = client(request.url.as_str(), request.timeout, false).map_err(failed)?;
     let post = client.post(request.url).header(CONTENT_TYPE, request.content_type).body(request.body);
     let post = request.headers.into_iter().fold(post, |post, (name, value)| post.header(name, value));
-    let mut reply =
-        request.token.into_iter().fold(post, |post, token| post.bearer_auth(token)).send().await.map_err(failed)?;
+    send(post, request.token, request.wait_field).await
+}
+
+/// Any status but a success is an error.
+pub async fn send(
+    request: RequestBuilder,
+    token: Option<String>,
+    wait_field: Option<&str>,
+) -> Result<Response, DeliveryError> {
+    let mut reply = token.into_iter().fold(request, RequestBuilder::bearer_auth).send().await.map_err(failed)?;
     let status = reply.status();
     if status.is_success() {
-        return Ok(());
+        return Ok(reply);
     }
 
     let mut body = Vec::new();
@@ -60,8 +77,7 @@ pub async fn post(request: Request) -> Result<(), DeliveryError> {
     {
         body.extend_from_slice(&chunk);
     }
-    let in_body =
-        request.wait_field.and_then(|field| serde_json::from_slice::<Value>(&body).ok()?.pointer(field)?.as_f64());
+    let in_body = wait_field.and_then(|field| serde_json::from_slice::<Value>(&body).ok()?.pointer(field)?.as_f64());
     let in_header = reply.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).and_then(retry_after);
     let wait = in_body.map(seconds).max(in_header);
     let kind = match status.as_u16() {

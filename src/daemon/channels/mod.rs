@@ -1,5 +1,6 @@
 //! Sending one message to one channel. A file for each service holds its payload, its limit and its escaping.
 
+pub mod answers;
 mod desktop;
 mod discord;
 mod http;
@@ -11,6 +12,7 @@ mod text;
 mod webhook;
 
 use crate::model::agent::Env;
+use crate::model::chat::PostId;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
 use crate::model::notice::{Address, Channel, ChannelKind, DeliveryError, DeliveryErrorKind, Kind, Message};
@@ -36,11 +38,19 @@ fn service(kind: ChannelKind) -> &'static dyn Service {
 trait Service: Sync {
     fn prepare(&self, channel: &Channel, message: &Message, keys: &mut Keys) -> Result<Delivery, DeliveryError>;
 
+    /// For a service whose reply says more than its status.
+    fn receipt(&self, _: &Channel) -> Option<Receipt> {
+        None
+    }
+
     /// The one that [`Delivery::Run`] starts.
     fn program<'a>(&self, _: &'a Channel) -> Option<&'a str> {
         None
     }
 }
+
+/// Finds the message's id in a service's reply, or a refusal.
+type Receipt = fn(serde_json::Value) -> Result<Option<PostId>, DeliveryError>;
 
 enum Delivery {
     Post(Box<http::Request>),
@@ -65,6 +75,16 @@ fn misconfigured(why: impl Into<String>) -> DeliveryError {
 }
 
 impl Keys {
+    fn of(config: &Config) -> Result<Self, DeliveryError> {
+        let file = config.env_file.as_deref().map(load::env_file).transpose();
+        Ok(Self { file: file.map_err(|fault| misconfigured(fault.to_string()))?.unwrap_or_default(), used: Vec::new() })
+    }
+
+    fn mask(self, DeliveryError { kind, why }: DeliveryError) -> DeliveryError {
+        let why = Secrets::new(self.used.into_iter().chain(self.file.into_values())).map(|secrets| secrets.mask(&why));
+        DeliveryError { kind, why: one_line(&why.unwrap_or_default(), 300) }
+    }
+
     fn variable(&mut self, name: &str) -> Result<String, DeliveryError> {
         let value =
             self.file.get(name).cloned().or_else(|| std::env::var(name).ok()).map(|value| value.trim().to_owned());
@@ -113,18 +133,7 @@ pub async fn test(mut channels: Vec<String>, config: &Config, places: &Places) -
     }
     let mut trials = Vec::new();
     for channel in channels {
-        let message = Message {
-            id: uuid::Uuid::new_v4().to_string(),
-            routine: None,
-            run: None,
-            kind: Kind::Test,
-            outcome: None,
-            title: "loopd: test".to_owned(),
-            text: format!("The channel {channel} works."),
-            count: 1,
-            reminder: false,
-            at: clock::now(),
-        };
+        let message = Message::new(Kind::Test, "loopd: test", format!("The channel {channel} works."), clock::now());
         trials.push(Trial {
             error: send(&channel, &message, config, places).await.err().map(|failure| failure.why),
             channel,
@@ -138,23 +147,42 @@ pub fn program_of(channel: &Channel) -> Option<&str> {
     service(channel.kind).program(channel)
 }
 
-pub async fn send(name: &str, message: &Message, config: &Config, places: &Places) -> Result<(), DeliveryError> {
+/// Returns the service's id of the message, where a reply would name that.
+pub async fn send(
+    name: &str,
+    message: &Message,
+    config: &Config,
+    places: &Places,
+) -> Result<Option<PostId>, DeliveryError> {
     let channel = config.channels.get(name).ok_or_else(|| misconfigured("config.toml has no such channel"))?;
-    let file =
-        config.env_file.as_deref().map(load::env_file).transpose().map_err(|fault| misconfigured(fault.to_string()))?;
-    let mut keys = Keys { file: file.unwrap_or_default(), used: Vec::new() };
-    let sent = deliver(channel, message, &mut keys, places).await;
-    sent.map_err(|DeliveryError { kind, why }| {
-        let why = Secrets::new(keys.used.into_iter().chain(keys.file.into_values())).map(|secrets| secrets.mask(&why));
-        DeliveryError { kind, why: one_line(&why.unwrap_or_default(), 300) }
-    })
+    let page = match (message.run, &message.routine) {
+        (Some(run), _) => format!("runs/{run}"),
+        (None, Some(routine)) => format!("routines/{routine}"),
+        (None, None) => String::new(),
+    };
+    let is_answer = message.kind == Kind::Info && message.routine.is_none();
+    let url = config.url.as_ref().filter(|_| !is_answer).map(|root| format!("{root}/{page}"));
+    let buttons = message.buttons.clone().filter(|_| channel.answers.is_some());
+    let mut keys = Keys::of(config)?;
+    deliver(channel, &Message { url, buttons, ..message.clone() }, &mut keys, places)
+        .await
+        .map_err(|error| keys.mask(error))
 }
 
-async fn deliver(channel: &Channel, message: &Message, keys: &mut Keys, places: &Places) -> Result<(), DeliveryError> {
-    match service(channel.kind).prepare(channel, message, keys)? {
-        Delivery::Post(request) => http::post(*request).await,
+async fn deliver(
+    channel: &Channel,
+    message: &Message,
+    keys: &mut Keys,
+    places: &Places,
+) -> Result<Option<PostId>, DeliveryError> {
+    let service = service(channel.kind);
+    match service.prepare(channel, message, keys)? {
+        Delivery::Post(request) => match (http::post(*request).await?, service.receipt(channel)) {
+            (reply, Some(read)) => read(http::json(reply).await),
+            (_, None) => Ok(None),
+        },
         Delivery::Run { args, input } => {
-            program::run(program_of(channel).unwrap_or_default(), args, input, &keys.file, places).await
+            program::run(program_of(channel).unwrap_or_default(), args, input, &keys.file, places).await.map(|()| None)
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Fitting text to a service.
 
 use crate::model::notice::Message;
+use crate::model::text::without_mentions;
 
 /// Escapes `text` a character at a time, and cuts it so that `measure` of the result is at most `limit`. A cut never
 /// falls inside an escape.
@@ -28,8 +29,14 @@ pub fn utf16(text: &str) -> usize {
 }
 
 /// For services with one field of text.
-pub fn whole(message: &Message) -> String {
+fn whole(message: &Message) -> String {
     format!("{}\n{}", message.title, message.text)
+}
+
+/// As [`fit`], with the message's link on a last line that is never cut.
+pub fn linked(message: &Message, limit: usize, escape: impl Fn(char, &mut String)) -> String {
+    let link = message.url.as_ref().map(|url| format!("\n{url}")).unwrap_or_default();
+    fit(&without_mentions(&whole(message)), limit - utf16(&link), utf16, escape) + &link
 }
 
 pub fn xml(c: char, out: &mut String) {

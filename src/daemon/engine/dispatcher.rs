@@ -16,6 +16,7 @@ use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId};
 use crate::model::routine::Routine;
 use crate::model::run::{Ending, Outcome};
+use crate::model::steering::LiveWord;
 use crate::model::step::Stop;
 use crate::rules::lifecycle::{Lane, OpenRun, Queue, Ticket, Turn};
 use crate::rules::schedule::Situation;
@@ -64,6 +65,7 @@ struct Driven {
     parent: Option<RunId>,
     stop: watch::Sender<Option<Stop>>,
     terms: watch::Sender<Terms>,
+    words: watch::Sender<Vec<LiveWord>>,
     locks: Vec<Lock>,
 }
 
@@ -140,7 +142,9 @@ impl Dispatcher {
         let (id, routine, config) = (ticket.run.id, Arc::clone(&ticket.routine), Arc::clone(config));
         let (stop, signal) = watch::channel(None);
         let terms = watch::Sender::new(Terms { routine: Arc::clone(&routine), config: Arc::clone(&config) });
+        let words = watch::Sender::default();
         let job = Job {
+            words: words.subscribe(),
             id,
             revision: ticket.revision,
             terms: terms.subscribe(),
@@ -152,7 +156,7 @@ impl Dispatcher {
             config,
         };
         let (routine, parent) = (ticket.run.routine.clone(), ticket.run.parent);
-        self.working.insert(id, Driven { routine, parent, stop, terms, locks: Vec::new() });
+        self.working.insert(id, Driven { routine, parent, stop, terms, words, locks: Vec::new() });
         let (intervals, turn) = (self.intervals.clone(), self.folders.get(&id).map(Lock::try_clone).transpose());
         let turn = turn.map_err(|error| Fault::io("lock", &job.routine.dir, &error));
         self.tasks.spawn(async move {
@@ -215,6 +219,12 @@ impl Dispatcher {
                 driven.stop.send_modify(|stop| *stop = stop.or(Some(why)));
             }
         }
+    }
+
+    /// For an agent that can take it in the middle of a pass.
+    pub fn tell(&self, run: RunId, word: &LiveWord) {
+        let is_meant = |(id, driven): &(&RunId, &Driven)| **id == run || driven.parent == Some(run);
+        self.working.iter().filter(is_meant).for_each(|(_, it)| it.words.send_modify(|words| words.push(word.clone())));
     }
 
     /// Its limits hold from each run's next call.

@@ -360,6 +360,8 @@ impl Engine {
             }
             Effect::Listen(routine, revision, state, polls) => self.listeners.set(&routine, revision, state, polls),
             Effect::Revised(routine) => self.dispatcher.revise(&routine),
+            Effect::Stop(runs, stop) => self.dispatcher.stop(&runs, stop),
+            Effect::Tell(run, word) => self.dispatcher.tell(run, &word),
             Effect::Turned(name, state, reason) => journal::turned(&name, state, &reason),
             Effect::Damaged(name, run, why) => {
                 run.into_iter().for_each(|id| self.dispatcher.unqueue(id));

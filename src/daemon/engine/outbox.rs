@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::daemon::channels;
 use crate::daemon::command::Health;
+use crate::model::chat::{Code, PostId};
 use crate::model::config::Config;
 use crate::rules::alert;
 use crate::rules::alert::Retry;
@@ -67,11 +68,12 @@ async fn carry(parcel: Parcel, store: Store, config: Arc<Config>, places: Arc<Pl
     let Parcel { id, channel, message, due_at, attempts, .. } = parcel;
     let Some(message) = message else {
         tracing::error!(channel, "a message for channel {channel} cannot be read, so it is only in the inbox");
-        record(&store, id, None, &channel).await;
+        record(&store, id, None, None, &channel).await;
         return channel;
     };
-    let failure = channels::send(&channel, &message, &config, &places).await.err();
-    let retry = failure.and_then(|failure| {
+    let sent = channels::send(&channel, &message, &config, &places).await;
+    let post = sent.clone().ok().flatten().zip(message.buttons.as_ref().map(|it| it.code.clone()));
+    let retry = sent.err().and_then(|failure| {
         let retry = alert::retry(failure.kind, attempts, due_at, clock::now());
         let (title, why) = (&message.title, failure.why);
         match retry {
@@ -88,15 +90,17 @@ async fn carry(parcel: Parcel, store: Store, config: Arc<Config>, places: Arc<Pl
         }
         retry.map(|retry| (retry, why))
     });
-    record(&store, id, retry, &channel).await;
+    record(&store, id, retry, post, &channel).await;
     channel
 }
 
-async fn record(store: &Store, id: i64, retry: Option<(Retry, String)>, channel: &str) {
+async fn record(store: &Store, id: i64, retry: Option<(Retry, String)>, post: Option<(PostId, Code)>, channel: &str) {
     loop {
-        let retry = retry.clone();
-        let write =
-            move |db: Db<'_>| retry.map_or_else(|| db.delete_parcel(id), |(at, why)| db.postpone_parcel(id, at, &why));
+        let (retry, post, name) = (retry.clone(), post.clone(), channel.to_owned());
+        let write = move |db: Db<'_>| {
+            post.iter().try_for_each(|(post, code)| db.note_post(&name, post, code))?;
+            retry.map_or_else(|| db.delete_parcel(id), |(at, why)| db.postpone_parcel(id, at, &why))
+        };
         match store.write(write).await {
             Ok(()) => return,
             Err(fault) if fault.may_pass => tokio::time::sleep(RETRY).await,

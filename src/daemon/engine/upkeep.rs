@@ -110,6 +110,7 @@ impl Upkeep {
                     db.delete_spent_worktrees()?;
                     db.delete_items_before(cutoff)?;
                     db.delete_events_before(cutoff.min(DUPLICATES_FOR.before(now)))?;
+                    db.delete_chat_before(cutoff.min(DUPLICATES_FOR.before(now)))?;
                     db.delete_tasks_gone_before(cutoff)
                 };
                 return self.store.write(rest).await;

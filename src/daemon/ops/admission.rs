@@ -68,6 +68,7 @@ impl Ops<'_> {
             (Verdict::Queue(_), _) => Admission::Waits(LeftOff::Slot { not_before: None }),
             (Verdict::Wait(Wait::Provider(_)), Some(hold)) => Admission::Waits(LeftOff::Provider(hold)),
             (Verdict::Wait(Wait::Brake), _) => Admission::Waits(LeftOff::Brake),
+            (Verdict::Wait(Wait::Pause), _) => Admission::Waits(LeftOff::Held),
             (Verdict::Wait(_) | Verdict::Cancel | Verdict::Skip(_), _) => {
                 return Err(Fault::failed(format!("run {id} is {}, and not at work", run.state.kind())));
             }

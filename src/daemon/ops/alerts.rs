@@ -3,13 +3,16 @@
 use jiff::Timestamp;
 
 use super::Ops;
+use crate::model::chat::Buttons;
+use crate::model::config::Config;
 use crate::model::fault::Result;
-use crate::model::notice::{Alert, Item, Kind, Message};
+use crate::model::notice::{Alert, Item, ItemId, Kind, Message};
 use crate::model::run::{Ending, Outcome, Run};
 use crate::model::task::Subject;
 use crate::model::text::one_line;
-use crate::rules::alert;
 use crate::rules::checklist::Remark;
+use crate::rules::{alert, chat};
+use crate::system::store::Db;
 
 impl Ops<'_> {
     pub(super) fn report(self, row: &Run, ending: &Ending, is_repeat: bool, has_failing_task: bool) -> Result<()> {
@@ -88,19 +91,29 @@ impl Ops<'_> {
         if !sends {
             return Ok(());
         }
-        let due_at = self.due_at();
-        let message = Message {
-            id: uuid::Uuid::new_v4().to_string(),
-            title: alert::title(&item, reminder),
-            routine: Some(item.routine),
-            run: item.run,
-            kind: item.kind,
-            outcome: item.outcome,
-            text: item.text,
-            count: item.count,
-            reminder,
-            at: self.now,
-        };
-        channels.iter().try_for_each(|channel| self.db.post(channel, &message, due_at))
+        let is_request = matches!(item.kind, Kind::Question | Kind::Approval);
+        let stored = if is_request { self.db.standing_item(name, &item.key)? } else { None };
+        let message = Message::new(item.kind, &alert::title(&item, reminder), item.text, self.now);
+        let Item { routine, run, outcome, count, .. } = item;
+        let message = Message { routine: Some(routine), run, outcome, count, reminder, ..message };
+        post(self.db, self.config, &channels, &message, stored.map(|it| it.id), self.due_at())
     }
+}
+
+/// With buttons for each channel that takes answers. `request` is the inbox's item, if the message asks something.
+pub fn post(
+    db: Db<'_>,
+    config: &Config,
+    channels: &[String],
+    message: &Message,
+    request: Option<ItemId>,
+    due_at: Timestamp,
+) -> Result<()> {
+    let all = chat::buttons(message.kind, &message.text);
+    channels.iter().try_for_each(|channel| {
+        let has_buttons = !all.is_empty() && config.channels.get(channel).is_some_and(|it| it.answers.is_some());
+        let code = has_buttons.then(|| db.add_code(channel, message.run.zip(request), due_at)).transpose()?;
+        let buttons = code.map(|code| Buttons { code, all: all.clone() });
+        db.post(channel, &Message { buttons, ..message.clone() }, due_at)
+    })
 }

@@ -32,6 +32,9 @@ pub enum LeftOff {
     Brake,
     Restart,
     Refresh,
+    /// To take in an order of its owner's.
+    Steer,
+    Held,
     /// Another run wants its slot.
     Slot {
         not_before: Option<Timestamp>,
@@ -48,6 +51,8 @@ impl LeftOff {
             // Half a script cannot be taken up again, and running it anew would do that half twice.
             Stop::Brake => (routine.goes_on() || routine.uses_agent()).then_some(Self::Brake),
             Stop::Refresh => Some(Self::Refresh),
+            Stop::Steer => Some(Self::Steer),
+            Stop::Pause => Some(Self::Held),
             Stop::Shutdown => routine.goes_on().then_some(Self::Restart),
             Stop::Asked | Stop::Removed => None,
         }
@@ -58,6 +63,8 @@ impl LeftOff {
             Self::Brake => "it was stopped by `pause --all`, and goes on when resumed".to_owned(),
             Self::Restart => "loopd stopped, and it goes on when loopd starts again".to_owned(),
             Self::Refresh => "it goes on in a new conversation".to_owned(),
+            Self::Steer => "it goes on, as its owner has told it".to_owned(),
+            Self::Held => format!("its owner holds it; `loopctl resume {run}` lets it go on"),
             Self::Slot { .. } => "it lends its slot to another run, between two passes".to_owned(),
             Self::Provider(hold) => hold.reason.clone(),
             Self::Person(request) => request.describe(run),
@@ -68,7 +75,8 @@ impl LeftOff {
     fn event(&self) -> Event {
         match self {
             Self::Brake => Event::Wait(Wait::Brake),
-            Self::Restart | Self::Refresh => Event::Leave,
+            Self::Held => Event::Wait(Wait::Pause),
+            Self::Restart | Self::Refresh | Self::Steer => Event::Leave,
             Self::Slot { .. } => Event::Yield,
             Self::Provider(hold) => Event::Wait(Wait::Provider(hold.account.clone())),
             Self::Person(request) => Event::Wait(Wait::Person(request.awaited)),
@@ -86,8 +94,8 @@ impl LeftOff {
                 let child = progress.fan.child_of.as_ref().map(|_| run);
                 ops.db.forget_conversation(&conversation_key(&ops.routine.name, child))?;
             }
-            Self::Brake => progress.forget_gates(),
-            Self::Restart | Self::Slot { .. } | Self::Children => {}
+            Self::Brake | Self::Held => progress.forget_gates(),
+            Self::Restart | Self::Steer | Self::Slot { .. } | Self::Children => {}
         }
         ops.db.save_progress(run, &progress)?;
         ops.db.advance(run, &self.event(), Some(&self.describe(run)), ops.now).map(drop)

@@ -11,8 +11,9 @@ mod tasks;
 
 use jiff::Timestamp;
 
+pub use self::alerts::post;
 pub use self::left_off::{Conclusion, LeftOff};
-pub use self::people::hear;
+pub use self::people::{hear, ways_to_answer};
 use crate::model::config::Config;
 use crate::model::fault::Result;
 use crate::model::routine::Routine;

@@ -4,20 +4,20 @@ use jiff::Timestamp;
 
 use super::Ops;
 use crate::model::fan::Each;
-use crate::model::fault::{Fault, Result};
+use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::RunId;
 use crate::model::limit::{Amount, Limit, Scope, Window};
 use crate::model::notice::{Alert, Kind};
 use crate::model::remedy::Remedy;
 use crate::model::routine::Loop;
-use crate::model::run::RunState;
+use crate::model::run::{Cause, Outcome, RunState};
 use crate::model::story::{Awaited, Extension, Request, TimelineEvent, Word};
 use crate::model::text::one_line;
 use crate::rules::budget;
 use crate::rules::lifecycle::{Event, OpenRun};
 use crate::system::store::Db;
 
-fn ways_to_answer(run: RunId, awaited: Awaited) -> Remedy {
+pub fn ways_to_answer(run: RunId, awaited: Awaited) -> Remedy {
     match awaited {
         Awaited::Reply => Remedy::Reply { run },
         Awaited::Approval => Remedy::Approve { run },
@@ -56,21 +56,33 @@ impl Ops<'_> {
         Err(Fault::refused(message).remedy(Remedy::Stop { run: other.id }))
     }
 
-    /// Puts back in the queue a loop that a limit stopped, or a fan-out whose `reduce` is to be made again.
+    /// Puts back in the queue a loop that a limit or its owner stopped, or that has been told something since its end.
+    /// A fan-out goes on with the items that were stopped, or else makes its `reduce` again.
     pub fn reopen(self, id: RunId, extension: Extension) -> Result<()> {
         let (run, name) = (self.db.run(id)?, &self.routine.name);
+        let is_cancelled = run.outcome == Some(Outcome::Cancelled);
         let looping = match &self.routine.each {
-            Some(each) if run.parent.is_none() => each.reduce.as_ref().map(|_| Loop::default()),
-            _ => self.routine.looping.clone(),
+            Some(each) if run.parent.is_none() => (each.reduce.is_some() || is_cancelled).then(Loop::default),
+            Some(_) => Some(self.routine.looping.clone().unwrap_or_default()),
+            None => self.routine.looping.clone(),
         };
-        let Some((looping, mut progress)) = looping.zip(self.db.progress(id)?).filter(|_| run.state == RunState::Ended)
-        else {
-            let message = format!("run {id} is {}, and not a loop that a limit stopped", run.label());
+        // One that was stopped in the queue has no progress yet.
+        let is_unbegun = is_cancelled && run.started_at.is_none() && run.trigger != Cause::Event;
+        let (progress, is_limited) = (self.db.progress(id)?, self.db.has_progress(id)?);
+        let is_told = !self.db.words(id, progress.as_ref().map(|it| it.steering.heard).unwrap_or_default())?.is_empty();
+        let may_go_on = run.state == RunState::Ended && (is_unbegun || is_limited || (is_told && progress.is_some()));
+        let Some(looping) = looping.filter(|_| may_go_on) else {
+            let what = if is_told { "a loop that can go on" } else { "a loop that a limit stopped" };
             let remedy = run.awaits.map_or(Remedy::Start { routine: name.clone() }, |it| ways_to_answer(id, it));
-            return Err(Fault::refused(message).remedy(remedy));
+            let remedy = self.db.held(id)?.map_or(remedy, |_| Remedy::ResumeRun { run: id });
+            return Err(Fault::refused(format!("run {id} is {}, and not {what}", run.label())).remedy(remedy));
         };
+        if self.db.held(id)?.is_some() {
+            return Err(Fault::refused(format!("you hold run {id}")).remedy(Remedy::ResumeRun { run: id }));
+        }
         self.refuse_second_fan_out(run.parent.or(Some(id)))?;
-        if run.item.as_ref().map(|item| self.db.is_item_done(name, item)).transpose()? == Some(true) {
+        if !run.went_well() && run.item.as_ref().map(|item| self.db.is_item_done(name, item)).transpose()? == Some(true)
+        {
             let message = format!("another run has done the task of run {id} since");
             return Err(Fault::refused(message).remedy(Remedy::SeeRuns));
         }
@@ -99,10 +111,21 @@ impl Ops<'_> {
                 false => fault.fix("raise that limit, or wait for its next window"),
             });
         }
-        self.db.tell(id, progress.passes.started, progress.extend(&looping, extension), self.now)?;
-        self.db.save_progress(id, &progress)?;
+        if let Some(mut progress) = progress {
+            self.db.tell(id, progress.passes.started, progress.extend(&looping, extension), self.now)?;
+            self.db.save_progress(id, &progress)?;
+        }
         self.db.save_allowance(id, &allowance)?;
-        self.db.advance(id, &Event::Reopen, None, self.now).map(drop)
+        self.db.advance(id, &Event::Reopen, None, self.now)?;
+        let stopped = self.db.children(id)?.into_iter().filter(|it| it.outcome == Some(Outcome::Cancelled));
+        // `loopctl run` starts only the items that have had no run.
+        for child in stopped.filter_map(|it| it.run).filter(|_| is_cancelled && run.trigger != Cause::Foreground) {
+            match self.db.attempt(|| self.reopen(child, Extension::default())) {
+                Err(fault) if fault.kind == FaultKind::Refused => {}
+                reopened => reopened?,
+            }
+        }
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod agent;
 mod changes;
+mod digest;
 mod experiments;
 mod explain;
 pub mod line;
@@ -27,6 +28,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent::AgentExplanation;
 pub use self::changes::{Change, Seen};
+pub use self::digest::Digest;
 pub use self::experiments::{Experiments, Row};
 pub use self::explain::{EachExplanation, Explanation, WorstDay, explain};
 pub use self::overview::Waiting;
@@ -34,7 +36,7 @@ pub use self::replies::HasReplies;
 pub use self::setup::{AgentSetup, ChannelSetup, Setup};
 pub use self::status::{RoutineStatus, Status};
 pub use self::tasks::{Passage, TaskTimes};
-pub use self::transcript::Piece;
+pub use self::transcript::{Piece, Prompt, pass_of};
 pub use self::triggers::{TriggerMeaning, TriggerStatus};
 use crate::daemon::command::Health;
 use crate::daemon::ops::LeftOff;
@@ -47,8 +49,9 @@ use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::notice::Item;
 use crate::model::proof::ProofRecord;
 use crate::model::remedy::Remedy;
-use crate::model::run::{Cause, Ending, Pass, Run, RunState, WaitsFor};
+use crate::model::run::{Cause, Ending, Outcome, Pass, Run, RunState, WaitsFor};
 use crate::model::schedule_state::RoutineState;
+use crate::model::since::Since;
 use crate::model::story::Entry;
 use crate::model::worktree::Stage;
 use crate::rules::lifecycle::OpenRun;
@@ -57,7 +60,7 @@ use crate::rules::schedule::Timetable;
 use crate::system::load;
 use crate::system::os::places::Places;
 use crate::system::os::{clock, lock};
-use crate::system::store::{self, Db, Replies};
+use crate::system::store::{self, Db, Replies, RunFilter};
 
 pub use crate::system::store::{Grouping, UsageRow};
 
@@ -82,6 +85,9 @@ pub struct RunDetail {
     /// Null unless a goal with commands held at its end.
     #[serde(default)]
     pub proof: Option<ProofRecord>,
+    /// Its owner holds it, by `pause` or `attach`.
+    #[serde(default)]
+    pub held: bool,
     /// Its branch has been merged.
     pub merged: bool,
     /// How its usage was measured. Null for a script.
@@ -91,6 +97,14 @@ pub struct RunDetail {
     /// The folder of its transcript.
     pub folder: PathBuf,
     pub pass_details: Vec<Pass>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RunQuery {
+    pub routine: Option<RoutineName>,
+    pub since: Option<Since>,
+    pub outcome: Option<Outcome>,
+    pub grep: Option<String>,
 }
 
 /// The database, with the runs that are marked as running and whose owner has died.
@@ -172,9 +186,17 @@ impl Reports {
 
     /// A removed routine, or one that only ever ran in the foreground, still has its runs.
     pub fn runs(&self, routine: Option<&RoutineName>, limit: u32) -> Result<Vec<Run>> {
+        self.find_runs(&RunQuery { routine: routine.cloned(), ..RunQuery::default() }, limit)
+    }
+
+    pub fn find_runs(&self, query: &RunQuery, limit: u32) -> Result<Vec<Run>> {
+        let RunQuery { routine, since, outcome, grep } = query.clone();
+        let since = since.map(|since| since.resolve(clock::now(), &self.config.timezone));
+        let filter = RunFilter { routine, since, outcome, grep };
         self.view(|view| {
-            let runs = view.db.runs(routine, limit)?;
-            if let Some(name) = routine.filter(|_| runs.is_empty())
+            let runs = view.db.runs_where(&filter, limit)?;
+            if let Some(name) = filter.routine.as_ref().filter(|_| runs.is_empty())
+                && view.db.runs(Some(name), 1)?.is_empty()
                 && view.db.record(name)?.is_none()
             {
                 view.db.named(name)?;
@@ -222,6 +244,7 @@ impl Reports {
         let merged = view.db.worktree(run.id)?.is_some_and(|tree| tree.stage == Stage::Merged);
         Ok(RunDetail {
             merged,
+            held: view.db.held(run.id)?.is_some(),
             proof: view.db.proof(run.id)?,
             events: view.db.events_of(run.id)?,
             experiments: experiments::experiments(&story, &pass_details),

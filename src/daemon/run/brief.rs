@@ -58,7 +58,9 @@ pub(super) async fn task(
     let now = clock::now().to_zoned_datetime(config.zone_of(routine).clone());
     let facts = Facts { now, notes: run.executor.notes(), tasks, running_out };
     let (prompt, is_kept) = (prompt::compose(&text, routine, &run.progress, &facts), routine.context != Context::Fresh);
-    let task = AgentTask { profile: routine.wants(None), access: routine.access, prompt, resume: None, is_kept };
+    let listens_after = (routine.goes_on() && routine.pool.is_none()).then_some(run.progress.steering.heard);
+    let (profile, access) = (routine.wants(None), routine.access);
+    let task = AgentTask { profile, access, prompt, resume: None, is_kept, listens_after };
     Ok(Some((Task::Agent(Box::new(task)), Some(chosen))))
 }
 

@@ -38,7 +38,9 @@ pub(super) async fn survey(run: &mut Session) -> Result<(), Leave> {
 pub(super) fn step(run: &Session, label: String, check: Check) -> CheckStep {
     let (routine, passes) = (&run.job.routine, &run.progress.passes);
     let (reply, agent, timeouts) = (passes.reply.clone(), routine.wants(None), routine.timeouts);
-    CheckStep { pass: passes.started, label, check, baseline: Digests::new(), reply, agent, timeouts, tree: None }
+    let (words, blocked) = (run.progress.steering.words.clone(), run.progress.obstacles.said.clone());
+    let (pass, baseline) = (passes.started, Digests::new());
+    CheckStep { pass, label, check, baseline, reply, agent, timeouts, tree: None, words, blocked }
 }
 
 pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result<(), Leave> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::executor::{self, Kit};
 use super::passes::{self, Pacing};
 use super::session::{Leave, Session};
-use super::{Job, Opened, checks, events, experiment, fan, proof, review, take_turn, worktree};
+use super::{Job, Opened, checks, events, experiment, fan, proof, review, steering, take_turn, worktree};
 use crate::daemon::ops::{Conclusion, LeftOff, admission};
 use crate::model::run::{Ending, Outcome};
 use crate::model::step::Stop;
@@ -31,13 +31,17 @@ pub async fn drive(job: &Job, opened: Opened, turn: Option<Lock>, stop: StopSign
         Ok(_) => Box::pin(follow_policy(&mut run, waits_in_place)).await,
         Err(leave) => Err(leave),
     };
+    // Its owner may want to undo that pass, or to work in its folder.
+    if run.stop() == Some(Stop::Pause) && left.is_err() {
+        Box::pin(proof::keep_last_pass(&mut run)).await;
+    }
     run.count_time();
     let mut conclusion = conclude(&mut run, left, waits_in_place);
     let last_words = match &mut conclusion {
         Conclusion::Ended(ending) => {
             Box::pin(proof::wind_up(&mut run, ending)).await;
             ending.reason.extend(worktree::leave(&mut run, ending).await.map(|remark| format!("; {remark}")));
-            if run.job.routine.goes_on() && ending.can_continue() {
+            if run.job.routine.goes_on() && ending.skip.is_none() {
                 ending
                     .reason
                     .extend(run.tell(None).await.err().map(|fault| format!("; its progress is lost: {fault}")));
@@ -82,6 +86,7 @@ fn conclude(run: &mut Session, left: Result<Ending, Leave>, waits_in_place: bool
 async fn follow_policy(run: &mut Session, waits_in_place: bool) -> Result<Ending, Leave> {
     let mut pacing = Pacing::default();
     passes::pick_up(run).await?;
+    steering::heed(run).await?;
     run.step(Prepare {}).await?;
     events::write_events(run).await?;
     if let Some(duty) = &run.progress.woken.duty {
@@ -90,6 +95,7 @@ async fn follow_policy(run: &mut Session, waits_in_place: bool) -> Result<Ending
     loop {
         run.count_time();
         run.heed_terms();
+        steering::heed(run).await?;
         let step = match policy::next(&run.job.routine, &run.progress) {
             Next::End(ending) => return Ok(*ending),
             Next::Wait(request) => Err(Leave::Waits(LeftOff::Person(request))),
@@ -102,6 +108,7 @@ async fn follow_policy(run: &mut Session, waits_in_place: bool) -> Result<Ending
             Next::Remember(guard) => checks::remember(run, guard).await,
             Next::Protect => checks::protect(run).await,
             Next::Begin => proof::begin(run).await,
+            Next::Accept => steering::accept(run).await,
             Next::Checkpoint => proof::checkpoint(run).await,
             Next::Prove(gate) => proof::prove(run, gate).await,
             Next::Plan => review::plan(run).await,

@@ -16,7 +16,7 @@ use crate::model::run::Outcome;
 use crate::model::text::{clipped, one_line};
 use crate::rules::policy::Gathered;
 use crate::system::store::Db;
-use crate::work::exec::steps::{List, WriteChildren};
+use crate::work::exec::steps::{List, ReadProgress, WriteChildren};
 use crate::work::exec::too_many;
 
 /// Of all the children's reports in the prompt, though each gets a little however many there are.
@@ -26,7 +26,9 @@ const LEAST_REPORT: usize = 160;
 pub(super) async fn list(run: &mut Session, each: &Each) -> Result<(), Leave> {
     let (mut items, parallel) = (run.step(List { items: each.items.clone() }).await??, each.parallel);
     let remembers = matches!(each.items, Items::Tasks(_));
-    if remembers {
+    if let Items::Tasks(file) = &each.items {
+        let tasks = run.step(ReadProgress { file: file.clone(), blocked: Vec::new() }).await?;
+        run.progress.record_tasks(tasks.as_ref());
         items = run.job.record(move |job, db| db.undone_items(&job.routine.name, &items)).await?;
     }
     if items.len() > MAX_ITEMS {

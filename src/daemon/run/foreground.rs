@@ -64,7 +64,8 @@ pub async fn open(
         };
         let (routine, config) = (Arc::new(routine).for_run(db.run(id)?.parent.is_some()), Arc::new(config));
         let (terms, is_slot_wanted) = (fixed_terms(&routine, &config), watch::channel(false).1);
-        let job = Job { id, routine, revision, config, terms, is_slot_wanted, places, store, bell: Arc::default() };
+        let (words, bell) = (watch::channel(Vec::new()).1, Arc::default());
+        let job = Job { id, routine, revision, config, terms, is_slot_wanted, words, places, store, bell };
         let opened = job.open(db)?.ok_or_else(|| Fault::failed(format!("run {id} could not be started")))?;
         Ok((job, Opened { waits_in_place: true, ..opened }))
     });

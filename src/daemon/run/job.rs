@@ -14,6 +14,7 @@ use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{Revision, RunId};
 use crate::model::routine::Routine;
 use crate::model::run::Cause;
+use crate::model::steering::LiveWord;
 use crate::rules::lifecycle::OpenRun;
 use crate::rules::policy::{self, Next, RunProgress};
 use crate::system::os::clock;
@@ -37,6 +38,8 @@ pub struct Job {
     pub terms: watch::Receiver<Terms>,
     /// Another run lacks nothing but a slot such as this one has.
     pub is_slot_wanted: watch::Receiver<bool>,
+    /// What its owner has told it since this driver began.
+    pub words: watch::Receiver<Vec<LiveWord>>,
     pub places: Arc<Places>,
     pub store: Store,
     /// Tells the outbox of a message that is posted while the run goes on.

@@ -15,6 +15,7 @@ mod proof;
 mod provider;
 mod review;
 mod session;
+mod steering;
 pub mod worktree;
 
 use std::fs;

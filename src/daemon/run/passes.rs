@@ -26,6 +26,7 @@ use crate::rules::policy::{self, Bar};
 use crate::system::os::clock;
 use crate::system::os::stop::stopped;
 use crate::system::store::Db;
+use crate::work::exec::prompts;
 use crate::work::exec::steps::{Choose, ReadProgress, Work};
 
 /// A shorter `min_gap` is sat out with the slot in hand.
@@ -64,7 +65,8 @@ fn timeouts(run: &Session) -> Timeouts {
 }
 
 async fn read_tasks(run: &mut Session) -> Option<Progress> {
-    let tasks = run.step(ReadProgress { file: run.job.routine.task_list()?.to_owned() }).await.ok().flatten();
+    let (file, blocked) = (run.job.routine.task_list()?.to_owned(), run.progress.obstacles.said.clone());
+    let tasks = run.step(ReadProgress { file, blocked }).await.ok().flatten();
     run.progress.record_tasks(tasks.as_ref());
     tasks
 }
@@ -156,6 +158,13 @@ async fn work(run: &mut Session, pass: u32, task: Task, agent: Option<Chosen>) -
     let measures = job.routine.keeps_a_trail();
     let role = if let Part::Parent(_) = job.routine.part { Role::Reduce } else { Role::Work };
     let charge = Charge { pass, role, label: String::new(), may_spend: agent.is_some() };
+    if let Task::Agent(task) = &task {
+        // One for a worker has been masked, as it is to travel.
+        let prompt = run.executor.here().map_or_else(|_| task.prompt.clone(), |here| here.mask(&task.prompt));
+        if let Err(fault) = prompts::keep(&job.places.run(job.id), pass, &prompt) {
+            run.note(&format!("its prompt is not kept: {fault}"));
+        }
+    }
     let mut report = run.perform(Work { step: WorkStep { pass, role, timeouts, measures, task } }, Some(charge)).await;
     run.count_time();
     let time_left = job.routine.looping.as_ref().and_then(|looping| policy::time_left(looping, &run.progress));

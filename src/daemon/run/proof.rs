@@ -69,12 +69,18 @@ pub(super) async fn prove(run: &mut Session, gate: Option<Gate>) -> Result<(), L
     Ok(())
 }
 
+/// For a driver that leaves off. What fails here is tried again if the run goes on.
+pub(super) async fn keep_last_pass(run: &mut Session) {
+    let routine = &run.job.routine;
+    if run.progress.lacks_checkpoint(routine) && (run.progress.is_settled || routine.worktree.is_none()) {
+        let _ = checkpoint(run).await;
+    }
+}
+
 /// For a run that is ending, however it does. Nothing here can change that.
 pub(super) async fn wind_up(run: &mut Session, ending: &Ending) {
     let routine = Arc::clone(&run.job.routine);
-    if run.progress.lacks_checkpoint(&routine) && (run.progress.is_settled || routine.worktree.is_none()) {
-        let _ = checkpoint(run).await;
-    }
+    keep_last_pass(run).await;
     let has_worked = run.progress.passes.started > 0 || run.progress.fan.items.is_some();
     if has_worked && routine.worktree.is_none() && run.progress.grounds.outset.is_some() && routine.may_write() {
         let accepts = ending.outcome == Outcome::Verified || routine.proof_rules().trust_tests;

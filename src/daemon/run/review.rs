@@ -35,7 +35,8 @@ async fn consult(
     }
 
     let access = if role == Role::Plan { job.routine.access.max(Access::Edit) } else { Access::Read };
-    let task = Task::Agent(Box::new(AgentTask { profile, access, prompt, resume: None, is_kept: false }));
+    let task =
+        Task::Agent(Box::new(AgentTask { profile, access, prompt, resume: None, is_kept: false, listens_after: None }));
     let step = WorkStep { pass, role, timeouts: job.routine.timeouts, measures: role == Role::Review, task };
     // An answer has a question, and a review none.
     let label = run.progress.dialogue.question.as_ref().map(|it| it.text.clone()).unwrap_or_default();

@@ -153,7 +153,7 @@ pub async fn retire(store: &Store, turn: &Arc<Turn>, tree: Worktree) -> Result<W
 
 /// The same on a worker, for a run that has ended. It takes no turn, as the worker may be slow to answer.
 pub async fn bring_back(store: &Store, places: &Places, run: RunId) -> Result<Option<Worktree>> {
-    let out = move |db: Db<'_>| Ok(db.worktree(run)?.filter(|it| it.is_out() && matches!(db.open_run(run), Ok(None))));
+    let out = move |db: Db<'_>| Ok(db.worktree(run)?.filter(|it| it.is_out() && is_idle(db, run)));
     let Some(tree) = store.read(out).await? else { return Ok(None) };
     let (tree, _) = pools("a worker's folder")?.fetch_back(places, tree).await?;
     store.write(move |db| out(db)?.map(|_| db.save_worktree(&tree).map(|()| tree)).transpose()).await
@@ -161,7 +161,11 @@ pub async fn bring_back(store: &Store, places: &Places, run: RunId) -> Result<Op
 
 /// The worktree of a run that has ended. It stays so for as long as `turn` is held.
 pub async fn idle(store: &Store, _turn: &Turn, run: RunId) -> Result<Option<Worktree>> {
-    store.write(move |db| Ok(db.worktree(run)?.filter(|_| matches!(db.open_run(run), Ok(None))))).await
+    store.write(move |db| Ok(db.worktree(run)?.filter(|_| is_idle(db, run)))).await
+}
+
+fn is_idle(db: Db<'_>, run: RunId) -> bool {
+    matches!((db.open_run(run), db.held(run)), (Ok(None), Ok(None)))
 }
 
 /// Retires the worktrees of runs that ended with no driver to do it, and returns how each went.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Service;
+use crate::daemon::report::pass_of;
 use crate::daemon::run::pools;
 use crate::daemon::run::worktree::{self, with_git};
 use crate::model::fault::{Fault, Result};
@@ -23,15 +24,29 @@ use crate::system::store::{self, Store};
 #[derive(Serialize, JsonSchema)]
 pub struct Diff {
     pub run: RunId,
+    /// Empty, as `base` is, for a pass in its owner's own folder.
     pub branch: String,
     /// The commit that the run started from.
     pub base: String,
+    /// Null for the whole run.
+    pub pass: Option<u32>,
     pub diff: String,
 }
 
 impl Diff {
-    pub fn new(tree: Worktree, bytes: &[u8]) -> Self {
-        Self { run: tree.run, branch: tree.branch, base: tree.base, diff: String::from_utf8_lossy(bytes).into_owned() }
+    /// Of the whole run, or of one pass. `options` are for `git diff`, whose bytes come too.
+    pub async fn of(
+        places: &Places,
+        run: RunId,
+        pass: Option<u32>,
+        options: &'static [&str],
+    ) -> Result<(Self, Vec<u8>)> {
+        let (tree, bytes) = match pass {
+            Some(pass) => diff_of_pass(places, run, pass, options).await?,
+            None => diff(places, run, options).await.map(|(tree, bytes)| (Some(tree), bytes))?,
+        };
+        let (branch, base) = tree.map(|tree| (tree.branch, tree.base)).unwrap_or_default();
+        Ok((Self { run, branch, base, pass, diff: String::from_utf8_lossy(&bytes).into_owned() }, bytes))
     }
 }
 
@@ -71,11 +86,27 @@ pub fn worktree_of(places: &Places, id: RunId) -> Result<Worktree> {
     })
 }
 
+/// What one pass changed, in a worktree or in its owner's folder. With the run's worktree, if it has one.
+async fn diff_of_pass(
+    places: &Places,
+    id: RunId,
+    pass: u32,
+    options: &'static [&str],
+) -> Result<(Option<Worktree>, Vec<u8>)> {
+    let (run, tree) = store::read(&places.database(), |db| Ok((db.run(id)?, db.worktree(id)?)))?;
+    let (pass, folder) = (pass_of(&run, Some(pass))?, places.run(id));
+    let diff = match &tree {
+        Some(tree) if tree.away.is_some() => pools("a worker's folder")?.peek(places, tree, Some(pass), options).await,
+        _ => blocking(move || git::diff_of_pass(&folder, pass, options)).await,
+    };
+    diff.map(|diff| (tree, diff))
+}
+
 /// `options` are for `git diff`.
 pub async fn diff(places: &Places, id: RunId, options: &'static [&str]) -> Result<(Worktree, Vec<u8>)> {
     if let tree @ Worktree { away: Some(_), .. } = worktree_of(places, id)? {
         if tree.is_out() {
-            return pools("a worker's folder")?.peek(places, &tree, options).await.map(|diff| (tree, diff));
+            return pools("a worker's folder")?.peek(places, &tree, None, options).await.map(|diff| (tree, diff));
         }
         let files = Files::in_folder(&places.run(id));
         let diff = blocking(move || files.diff(options.contains(&"--stat")).transpose()).await?;
@@ -113,6 +144,9 @@ async fn take_in(places: &Places, turn: &Arc<Turn>, tree: Worktree, callers: Opt
 
 /// `callers` is the folder of whoever asks.
 pub async fn merge(Service { store, places, .. }: &Service, id: RunId, callers: Option<PathBuf>) -> Result<Merge> {
+    if store.read(move |db| db.held(id)).await?.is_some() {
+        return Err(Fault::refused(format!("you hold run {id}")).remedy(Remedy::ResumeRun { run: id }));
+    }
     if worktree_of(places, id)?.is_out() {
         worktree::bring_back(store, places, id).await?;
     }
@@ -168,7 +202,7 @@ pub async fn merge(Service { store, places, .. }: &Service, id: RunId, callers: 
 }
 
 /// Deletes a branch whose commits, up to `tip`, are safe elsewhere.
-async fn close(store: &Store, turn: &Arc<Turn>, tree: Worktree, tip: String) -> Result<()> {
+pub(super) async fn close(store: &Store, turn: &Arc<Turn>, tree: Worktree, tip: String) -> Result<()> {
     with_git(turn, &tree, git::delete_branch).await?;
     store.write(move |db| db.save_worktree(&Worktree { stage: Stage::Merged, tip: Some(tip), ..tree })).await
 }

@@ -1,20 +1,25 @@
 //! Every operation and query, as a function. The API calls them in the daemon; `loopctl` calls them itself for what needs
 //! no daemon, or where there is none.
 
+mod attach;
 pub mod branches;
+mod digest;
 mod foreground;
 mod hooks;
 mod routines;
 mod start;
+mod steering;
 mod tokens;
 
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
+pub use self::attach::Attachment;
 pub use self::foreground::Foreground;
 pub use self::routines::{AddReply, AddRequest, LineRequest};
 pub use self::start::{Daemon, work_for_pool};
+pub use self::steering::Undone;
 use super::channels::{self, Trial};
 use super::command::{Command, Handle, Health, Receipt};
 use super::report::Reports;
@@ -23,6 +28,7 @@ use crate::model::config::Config;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::run::{Cause, Outcome};
+use crate::model::steering::Steer;
 use crate::system::os::clock;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
@@ -105,7 +111,7 @@ impl Service {
         let (config, file) = (self.config(), self.places.daemon_lock());
         // A daemon that is just starting would not learn of runs that are let go. It does heed a brake that is pulled.
         let no_daemon = match command {
-            Command::ResumeAll => {
+            Command::ResumeAll | Command::Steer(..) => {
                 Some(Lock::try_file(&file).map_err(|it| Fault::io("lock", &file, &it))?.ok_or_else(down)?)
             }
             _ => None,
@@ -117,6 +123,8 @@ impl Service {
             Command::Say(id, word) if db.run(id).is_ok_and(|run| run.trigger == Cause::Foreground) => {
                 ops::hear(db, id, word, clock::now()).map(|_| Receipt { runs: vec![id], ..Receipt::default() })
             }
+            Command::Steer(id, Steer::Tell { .. }) if db.run(id)?.trigger != Cause::Foreground => Err(down()),
+            Command::Steer(..) => engine::obey_alone(db, &config, command),
             _ => Err(down()),
         });
         obeyed.await.inspect(|_| drop(no_daemon))

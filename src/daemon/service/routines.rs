@@ -8,6 +8,7 @@ use crate::daemon::command::{Command, Offer, Receipt};
 use crate::daemon::report::{self, Explanation, explain};
 use crate::daemon::validate::{Source, validate};
 use crate::model::fault::{Fault, Result};
+use crate::model::id::RunId;
 use crate::model::routine::Snapshot;
 use crate::rules::routine::{self, line::Line};
 use crate::system::os::clock;
@@ -18,6 +19,9 @@ pub struct AddRequest {
     pub routines: Vec<Snapshot>,
     #[serde(default)]
     pub replace: bool,
+    /// A run that takes the new revision from its next step.
+    #[serde(default)]
+    pub into: Option<RunId>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -68,11 +72,11 @@ impl Service {
                 Fault::bad_input(format!("{flag} is only for the command line, so nothing was added")).fix("remove it")
             );
         }
-        self.add(AddRequest { routines: vec![snapshot], replace: line.flags.has("--replace") }).await
+        self.add(AddRequest { routines: vec![snapshot], replace: line.flags.has("--replace"), into: None }).await
     }
 
     /// The routines are tested here, against the daemon's own config and its own view of the disk.
-    pub async fn add(&self, AddRequest { routines, replace }: AddRequest) -> Result<AddReply> {
+    pub async fn add(&self, AddRequest { routines, replace, into }: AddRequest) -> Result<AddReply> {
         let vetted = self.report(|reports| {
             let (config, now) = (&reports.config, clock::now());
             let vet = |snapshot| {
@@ -83,7 +87,7 @@ impl Service {
         });
         let (mut understood, offers) = vetted.await?;
         let routines: Vec<_> = offers.iter().map(|offer| offer.routine.clone()).collect();
-        let receipt = self.command(Command::Add { offers, replace }).await?;
+        let receipt = self.command(Command::Add { offers, replace, into }).await?;
         // Afterwards, as one of them may be the routine that another follows.
         let obstacles = self.report(move |reports| {
             Ok(routines.iter().map(|it| reports.obstacles(it).unwrap_or_default()).collect::<Vec<_>>())

@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::JoinSet;
+
 use super::Service;
+use crate::daemon::channels::answers;
 use crate::daemon::engine::outbox::Outbox;
 use crate::daemon::engine::{Engine, upkeep};
 use crate::daemon::run;
@@ -49,13 +52,17 @@ impl Daemon {
         let (store, places) = (|| self.store.clone(), || Arc::clone(&self.places));
         let (engine, handle) = Engine::new(store(), places(), self.config.clone(), folders, listen);
         let (engine, health) = (engine.start().await?, handle.health.clone());
-        serve(Service { places: places(), store: store(), engine: Some(handle) });
+        let service = Service { places: places(), store: store(), engine: Some(handle.clone()) };
+        serve(service.clone());
+        let mut beside = JoinSet::new();
+        beside.spawn(answers::listen(handle, store(), Arc::clone(&engine.bell)));
+        beside.spawn(service.send_digests(health.clone(), Arc::clone(&engine.bell)));
         let _upkeep = upkeep::start(store(), places(), health.clone(), upkeep::HOURLY).await?;
         let timer = WallTimer::new().map_err(|error| Fault::failed(format!("the timer failed: {error}")))?;
         let (bell, (closing, closed)) = (Arc::clone(&engine.bell), tokio::sync::oneshot::channel());
         let outbox = tokio::spawn(Outbox { store: store(), places: places(), health, bell, timer }.run(closed));
         let result = engine.run(signals).await;
-        drop(closing);
+        drop((beside, closing));
         let _ = outbox.await;
         result
     }

@@ -85,7 +85,7 @@ pub fn shows_health(ending: &Ending) -> bool {
 pub fn is_wanted(alert: &Alert, notify: &Notify) -> bool {
     match (alert.kind, &notify.on) {
         (Kind::Question | Kind::Approval | Kind::Escalation | Kind::Ready | Kind::Unhandled, _)
-        | (Kind::Pause | Kind::Budget | Kind::Warning | Kind::Recovery, _) => true,
+        | (Kind::Pause | Kind::Budget | Kind::Warning | Kind::Recovery | Kind::Blocked, _) => true,
         (kind, None) => kind != Kind::Info,
         (_, Some(on)) => on.contains(&alert.outcome.unwrap_or(Outcome::Failed)),
     }
@@ -143,6 +143,7 @@ pub fn title(item: &Item, is_reminder: bool) -> String {
         (Kind::Approval, _) => ": waits for approval".to_owned(),
         (Kind::Escalation, _) => ": needs your decision".to_owned(),
         (Kind::Unhandled, _) => ": events not handled".to_owned(),
+        (Kind::Blocked, _) => ": a task is blocked".to_owned(),
         (Kind::Pause, _) => ": paused".to_owned(),
         (Kind::Budget, _) => ": out of budget".to_owned(),
         (Kind::Recovery, _) => ": recovered".to_owned(),

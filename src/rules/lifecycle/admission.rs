@@ -63,6 +63,7 @@ pub fn admit(run: &OpenRun, facts: &Facts) -> Verdict {
         // These outlast the routine's last run.
         State::Waiting(person @ Wait::Person(_)) => Verdict::Wait(person.clone()),
         State::Waiting(Wait::Children) if facts.has_children => Verdict::Wait(Wait::Children),
+        _ if run.is_held => Verdict::Wait(Wait::Pause),
         _ if state == RoutineState::Finished && !is_wanted && !has_begun => Verdict::Cancel,
         _ if let Some(asking) = facts.asking.filter(|_| run.is_mere_due_time()) => Verdict::Skip(asking),
         // What would end it is not put off. An own wait comes before the brake, so that it is not forgotten under it.

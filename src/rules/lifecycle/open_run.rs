@@ -23,6 +23,8 @@ pub struct OpenRun {
     pub worked: bool,
     /// A person started it, or told it to go on.
     pub by_hand: bool,
+    /// Its owner holds this one run.
+    pub is_held: bool,
     /// A restart takes it up again.
     pub loops: bool,
     /// A step of it is on a worker, which goes on with it while no daemon looks.
@@ -53,7 +55,7 @@ impl OpenRun {
 
     /// A due time that has not begun, and for which a later one could stand.
     pub fn is_mere_due_time(&self) -> bool {
-        self.cause == Cause::Schedule && !self.worked && !self.by_hand && !self.loops
+        self.cause == Cause::Schedule && !self.worked && !self.by_hand && !self.loops && !self.is_held
     }
 
     pub fn goes_on_after_restart(&self) -> bool {

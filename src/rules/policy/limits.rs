@@ -18,6 +18,9 @@ const DRIFT: u32 = 2;
 pub(super) fn limit(routine: &Routine, progress: &RunProgress) -> Option<Ending> {
     let barred = progress.bar.as_ref().map(|bar| barred(bar, progress));
     let Some(last) = &progress.passes.last else { return barred };
+    if let Some(blocked) = progress.blocked_ending() {
+        return Some(blocked);
+    }
     let as_last = || Some(Ending::new(last.outcome, &last.reason));
     let Some(looping) = routine.looping.as_ref().filter(|_| last.outcome != Outcome::OverBudget) else {
         return as_last();

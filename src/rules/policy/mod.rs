@@ -2,6 +2,7 @@
 
 pub mod ack;
 mod agenda;
+mod blocked;
 pub mod experiment;
 mod fan;
 mod limits;
@@ -13,6 +14,7 @@ mod proof;
 mod provider;
 mod pull_request;
 mod review;
+pub mod steering;
 mod stored;
 pub mod tags;
 #[cfg(test)]

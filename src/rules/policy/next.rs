@@ -17,7 +17,7 @@ use crate::model::routine::{Loop, Routine};
 use crate::model::run::{Ending, Outcome, Skip};
 use crate::model::step::Stop;
 use crate::model::story::{Awaited, Request, Ruling};
-use crate::model::text::{counted, one_line};
+use crate::model::text::{counted, one_line, some_of};
 use crate::model::trouble::ProviderErrorKind;
 
 /// So that an item which itself brings the daemon down is not started for ever.
@@ -38,6 +38,8 @@ pub enum Next {
     Protect,
     /// Note how the run finds its folder and its check's own files.
     Begin,
+    /// Take what its owner has changed or named since for a part of that.
+    Accept,
     /// Keep the folder as the last pass left it.
     Checkpoint,
     /// Gather the evidence for a goal that holds, or with `None` for an experiment loop's gain.
@@ -74,6 +76,7 @@ pub fn next(routine: &Routine, progress: &RunProgress) -> Next {
     };
     match rule {
         Continue(()) => Next::Pass,
+        Break(next) if progress.puts_off(&next) => Next::Pass,
         Break(Next::End(ending)) => {
             let ending = match progress.woken.duty.as_ref().filter(|_| ending.outcome.is_success()) {
                 Some(PullWork { push: None, .. }) => return Next::Push,
@@ -113,7 +116,9 @@ pub fn complete(mut ending: Ending, progress: &RunProgress) -> Ending {
         digests: progress.checks.digests.clone(),
         needs_owner: progress.needs_owner() && ending.outcome == Outcome::Failed,
         // An outage ends by itself, and costs nothing meanwhile.
-        is_blameless: ending.is_blameless || progress.provider.trouble == Some(ProviderErrorKind::Unreachable),
+        is_blameless: ending.is_blameless
+            || progress.provider.trouble == Some(ProviderErrorKind::Unreachable)
+            || (ending.outcome == Outcome::Exhausted && progress.passes.started == 0 && !progress.passes.has_spent),
         pace: progress.passes.pace,
         looked_at: agenda.map(|agenda| agenda.at),
         tasks: agenda.map(|agenda| agenda.ends(ending.outcome)).unwrap_or_default(),
@@ -130,6 +135,8 @@ pub fn stopped(stop: Stop) -> Ending {
         Stop::Removed => Ending::new(Outcome::Cancelled, "its routine was removed"),
         Stop::Brake => Ending::new(Outcome::Cancelled, "it was stopped by `pause --all`"),
         Stop::Refresh => Ending::new(Outcome::Cancelled, "it was restarted on a fresh context"),
+        Stop::Steer => Ending::new(Outcome::Cancelled, "its owner cut it short"),
+        Stop::Pause => Ending::new(Outcome::Cancelled, "its owner held it"),
         Stop::Shutdown => Ending::new(Outcome::Interrupted, "the daemon stopped during this run"),
     }
 }
@@ -144,11 +151,14 @@ fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
             }
             return Break(Next::List(each.clone()));
         }
+        Some(0) if !progress.obstacles.listed.is_empty() => {
+            return end(with_blocked(Ending::new(Outcome::Ok, "it has no item to start"), progress));
+        }
         Some(0) => return end(Ending::skipped(Skip::NothingDue, "it has no items, or none that is left to do")),
         Some(_) => {}
     }
     let Some(gathered) = &progress.fan.gathered else { return Break(Next::Gather) };
-    let mut ending = gathered.ending();
+    let mut ending = with_blocked(gathered.ending(), progress);
     if each.reduce.is_some() {
         if progress.passes.started > 0 {
             checkpointed(routine, progress)?;
@@ -182,6 +192,13 @@ fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
             Ending { finishes_routine: crown.is_some_and(|it| it.finishes_routine) && !has_refused, ..ending }
         }
     })
+}
+
+/// The tasks of a fan-out's list that got no child.
+fn with_blocked(ending: Ending, progress: &RunProgress) -> Ending {
+    let blocked @ [_, ..] = &progress.obstacles.listed[..] else { return ending };
+    let reason = format!("{}; blocked: {}", ending.reason, some_of(blocked));
+    Ending { outcome: fan::worst([ending.outcome, Outcome::Exhausted]), reason, ..ending }
 }
 
 fn before_reduce(routine: &Routine, progress: &RunProgress) -> Rule {
@@ -256,6 +273,7 @@ fn before_work(routine: &Routine, progress: &RunProgress) -> Rule {
         return Break(Next::Fetch);
     }
     settled(routine, progress)?;
+    accepted(progress)?;
     // With a spec still to be written, nobody knows yet what the goal stands for.
     // Nor does a goal that holds answer a reviewer's feedback.
     let unless_done = || match progress.dialogue.plan == Plan::NotNeeded && progress.woken.duty.is_none() {
@@ -292,7 +310,11 @@ fn begun(routine: &Routine, progress: &RunProgress) -> Rule {
 
 fn checkpointed(routine: &Routine, progress: &RunProgress) -> Rule {
     settled(routine, progress)?;
-    if progress.lacks_checkpoint(routine) { Break(Next::Checkpoint) } else { Continue(()) }
+    if progress.lacks_checkpoint(routine) { Break(Next::Checkpoint) } else { accepted(progress) }
+}
+
+fn accepted(progress: &RunProgress) -> Rule {
+    if progress.steering.to_accept.is_some() { Break(Next::Accept) } else { Continue(()) }
 }
 
 /// A break in one pass must not be built on all night, with the tests behind a task list.
@@ -371,6 +393,11 @@ fn planned(looping: &Loop, progress: &RunProgress) -> Rule {
 
 fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
     checkpointed(routine, progress)?;
+    // For a run that has been given a revision with other guards.
+    if let Some(looping) = routine.looping.as_ref().filter(|_| progress.checks.guard < Guard::Specs) {
+        remembered(looping, progress, Guard::Patterns)?;
+        remembered(looping, progress, Guard::Specs)?;
+    }
     let at_target = measured(routine, progress)?;
     if progress.passes.owes_pass || is_to_be_redone(routine, progress) {
         return unbarred(progress);

@@ -6,9 +6,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
+use super::blocked::Obstacles;
 use super::experiment::ExperimentLog;
 use super::fan::Gathered;
 use super::proof::Grounds;
+use super::steering::Steering;
 use super::tags;
 use crate::model::check::{Digests, Finding, Proof, Verdict};
 use crate::model::event::Told;
@@ -18,7 +20,7 @@ use crate::model::pull::PullWork;
 use crate::model::routine::{Loop, Routine};
 use crate::model::run::{Outcome, Pace};
 use crate::model::step::{Stop, WorkEnd, WorkReport};
-use crate::model::story::{Progress, Review, Ruling};
+use crate::model::story::{Review, Ruling};
 use crate::model::task::Subject;
 use crate::model::text::{clipped, one_line};
 use crate::model::tool::Denied;
@@ -119,6 +121,10 @@ pub struct RunProgress {
     pub lab: Option<ExperimentLog>,
     #[serde(default)]
     pub grounds: Grounds,
+    #[serde(default)]
+    pub steering: Steering,
+    #[serde(default)]
+    pub obstacles: Obstacles,
     #[serde(skip)]
     pub bar: Option<Bar>,
     /// This process has gone into the worktree.
@@ -329,16 +335,12 @@ impl RunProgress {
         }
     }
 
-    pub fn record_tasks(&mut self, tasks: Option<&Progress>) {
-        tasks.iter().for_each(|it| self.recap.task_counts = (self.recap.task_counts.0.max(it.total), it.total));
-    }
-
     /// What its owner should know before trusting the outcome.
     pub(super) fn cautions(&self) -> Vec<String> {
         let (most, now) = self.recap.task_counts;
         let shrank = (now < most).then(|| format!("its task list shrank from {most} tasks to {now}"));
         let found = self.grounds.outset.iter().flat_map(|it| &it.remarks);
-        self.recap.denied.iter().chain(found).cloned().chain(shrank).collect()
+        self.recap.denied.iter().chain(found).cloned().chain(shrank).chain(self.steering.caution()).collect()
     }
 
     pub fn record_denial(&mut self, denied: Option<&Denied>) {
@@ -399,6 +401,8 @@ impl RunProgress {
         self.passes.reply = if report.end == WorkEnd::Exited { report.reply.clone() } else { String::new() };
         self.passes.pace = tags::pace(&self.passes.reply);
         self.record_decisions();
+        self.record_blocked(routine);
+        self.steering.record_pass(report);
         self.dialogue.question = Question::of(&self.passes.reply).filter(|_| routine.uses_agent());
         let paths = report.changes.iter().flat_map(|changes| changes.paths.iter().cloned());
         self.recap.touched.extend(paths.take(KEPT_PATHS.saturating_sub(self.recap.touched.len())));

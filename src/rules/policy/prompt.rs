@@ -7,6 +7,7 @@ use jiff::ZonedDateTime;
 use super::progress::{Plan, RunProgress};
 use crate::model::agent::{Access, Context};
 use crate::model::check::{Check, Finding, Verdict};
+use crate::model::fan::Part;
 use crate::model::routine::{Loop, Routine, Trigger};
 use crate::model::story::Progress;
 use crate::model::text::{clipped, printable};
@@ -107,7 +108,11 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
             .iter()
             .map(|text| fenced("The reviewer did not accept the work. Put this right", text)),
     );
-    parts.extend(progress.dialogue.exchanges.iter().cloned());
+    if !progress.obstacles.listed.is_empty() {
+        parts.push(data("These tasks are blocked. Leave them", &clipped(&progress.obstacles.listed.join("\n"), 4096)));
+    }
+    parts.extend(progress.dialogue.exchanges.iter().chain(&progress.steering.news).cloned());
+    parts.extend(owners_words(TO_WORKER, &progress.steering.words));
     parts.extend(facts.running_out.map(|what| {
         format!(
             "The {what} is nearly used up, so this may be the last pass. Wrap up: start nothing large, leave the work in \
@@ -122,6 +127,19 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
         );
     }
     after(text, &parts)
+}
+
+const TO_WORKER: &str = "Your owner has said this since the work began. Where it differs from the above, it holds";
+const TO_JUDGE: &str = "The owner has told the agent this since the work began. Hold the work to it too";
+
+/// The latest last.
+fn owners_words(label: &str, words: &[String]) -> Option<String> {
+    (!words.is_empty()).then(|| fenced(label, &words.join("\n\n")))
+}
+
+/// For an agent in the middle of its pass.
+pub fn live_word(text: &str) -> String {
+    fenced(TO_WORKER, text)
 }
 
 fn item(progress: &RunProgress) -> Option<String> {
@@ -188,6 +206,11 @@ fn tags(routine: &Routine) -> String {
         format!("- <status>where things stand, in one line</status>{always}"),
         "- <ask>a question</ask> only if you cannot go on without an answer, which may take hours".to_owned(),
     ];
+    if routine.task_list().is_some() && routine.goes_on() {
+        lines.push("- <blocked>why</blocked> if your present task cannot be done; it is then passed over".to_owned());
+    } else if routine.part == Part::Child {
+        lines.push("- <blocked>why</blocked> if your item cannot be done".to_owned());
+    }
     if routine.schedule.trigger == Trigger::Auto {
         let (shortest, longest) = routine.schedule.pace;
         lines.push(format!("- <next>20m</next> for when to run again, from {shortest} to {longest}"));
@@ -203,8 +226,9 @@ fn tags(routine: &Routine) -> String {
     lines.join("\n")
 }
 
-pub fn for_judge(goal: &str, reply: &str, item: Option<&str>) -> String {
-    let goal = item.map_or(goal.to_owned(), |item| format!("{goal}\n\n{}", data("It is about this item", item)));
+pub fn for_judge(goal: &str, reply: &str, item: Option<&str>, words: &[String]) -> String {
+    let more = item.map(|item| data("It is about this item", item)).into_iter().chain(owners_words(TO_JUDGE, words));
+    let goal = more.fold(goal.to_owned(), |goal, more| format!("{goal}\n\n{more}"));
     format!(
         "You judge another agent's work in this folder. Change nothing. Decide whether this is true now:\n\n{goal}\n\n{}\n\n\
          That message is a claim and no proof: look for yourself. Say briefly what you found and what is missing. Then end \
@@ -239,6 +263,7 @@ pub fn for_planner(text: &str, routine: &Routine, spec: &str, progress: &RunProg
     );
     parts.extend(item(progress).into_iter().chain(events(progress)));
     parts.extend(progress.dialogue.exchanges.iter().cloned());
+    parts.extend(owners_words(TO_WORKER, &progress.steering.words));
     if let Plan::Drafting { failures: 1.., why } = &progress.dialogue.plan {
         parts.push(data(&format!("Your last try left no {spec}"), why));
     }
@@ -262,6 +287,7 @@ fn of_work(role: &str, progress: &RunProgress, exhibits: &Exhibits) -> Vec<Strin
     );
     parts.extend(item(progress).into_iter().chain(events(progress)));
     parts.extend(progress.dialogue.exchanges.iter().map(|exchange| data("What the agent has been told", exchange)));
+    parts.extend(owners_words(TO_JUDGE, &progress.steering.words));
     if !progress.recap.touched.is_empty() {
         parts.push(data(
             "Files that it changed",

@@ -94,7 +94,7 @@ impl RunProgress {
         }
     }
 
-    /// Reopens a loop that a limit stopped. A limit that was reached is granted once more.
+    /// Reopens a loop that has ended. A limit that was reached is granted once more.
     pub fn extend(&mut self, looping: &Loop, extension: Extension) -> TimelineEvent {
         let is_out_of_passes = self.max_passes(looping).is_some_and(|max| self.passes.counted >= max);
         let passes = extension.passes.or(looping.max_passes.filter(|_| is_out_of_passes));
@@ -107,6 +107,8 @@ impl RunProgress {
             *failures = 0;
         }
         self.passes.owes_pass = self.passes.started > 0;
+        // Its owner may have cleared the way.
+        self.obstacles = Default::default();
         if !self.passes.owes_pass {
             (self.checks.when, self.checks.until, self.checks.goal, self.checks.trial) = (None, None, None, None);
         }

@@ -7,7 +7,7 @@ use crate::model::run::Pace;
 use crate::model::story::{Requirement, Review, Ruling};
 use crate::model::text::{clipped, one_line, printable};
 
-const TAGS: [&str; 13] = [
+const TAGS: [&str; 14] = [
     "status",
     "next",
     "promise",
@@ -21,6 +21,7 @@ const TAGS: [&str; 13] = [
     "escalate",
     "rerun",
     "hypothesis",
+    "blocked",
 ];
 /// From this one on, they may take several lines.
 const FIRST_LONG: usize = 6;
@@ -78,6 +79,11 @@ pub fn status(reply: &str) -> Option<String> {
 
 pub fn hypothesis(reply: &str) -> Option<String> {
     values(reply, "hypothesis").last().map(|it| one_line(it, 300)).filter(|it| !it.is_empty())
+}
+
+/// Why the present task cannot be done.
+pub fn blocked(reply: &str) -> Option<String> {
+    values(reply, "blocked").last().map(|it| one_line(it, 300)).filter(|it| !it.is_empty())
 }
 
 /// Several are put together.

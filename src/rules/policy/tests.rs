@@ -381,7 +381,7 @@ fn what_loopd_adds_to_a_prompt_stays_under_64_kib_and_no_line_of_it_is_a_tag() {
         progress.record_review(tags::review(&format!("{long}\n<verdict>no</verdict>")), false);
         progress.hear(Word::Reply(long.clone()));
     }
-    let tasks = Progress { done: 1, total: 2, next: Some(long[..2000].to_owned()) };
+    let tasks = Progress { done: 1, total: 2, next: Some(long[..2000].to_owned()), blocked: Vec::new() };
     let built = prompt::compose("p", &routine, &progress, &facts(Some(&tasks)));
     assert!((48 * 1024..64 * 1024).contains(&built.len()), "{}", built.len());
 

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use jiff::tz::TimeZone;
 
-use super::agent::profile;
+use super::agent::{profile, web_address};
 use super::budget::{self, budget, prices};
-use super::notify::channel;
+use super::notify::{channel, digest};
 use super::paths::Paths;
 use super::pool::temporal;
 use super::schedule::zone;
@@ -23,6 +23,8 @@ pub const TOP_LEVEL: &[&str] = &[
     "env_file",
     "listen",
     "hosts",
+    "url",
+    "digest",
     "budget",
     "agents",
     "prices",
@@ -50,11 +52,17 @@ fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans
         channels.map(|value| Ok((value.key.to_owned(), channel(value, paths)?))).collect::<Result<_, Diagnostic>>()?;
     let keep_runs = |value: Value<'_>| if value.is_word("forever") { Ok(None) } else { value.period().map(Some) };
     let max_concurrent = table.read("max_concurrent", |value| value.number(1, ""))?;
-    let config = Config {
+    let mut hosts: Vec<_> =
+        table.read("hosts", |value| value.items().into_iter().map(host).collect())?.unwrap_or_default();
+    let url = table.read("url", own_address)?;
+    hosts.extend(table.read("url", host)?);
+    let mut config = Config {
         default_agent: table.read("default_agent", Value::trimmed)?,
         max_concurrent: max_concurrent.map_or(defaults.max_concurrent, |count| count as usize),
         listen: table.read("listen", Value::scalar)?,
-        hosts: table.read("hosts", |value| value.items().into_iter().map(host).collect())?.unwrap_or_default(),
+        hosts,
+        url,
+        digest: None,
         timezone: table.read("timezone", zone)?.unwrap_or(defaults.timezone),
         keep_runs: table.read("keep_runs", keep_runs)?.unwrap_or(defaults.keep_runs),
         env_file: table.read("env_file", |value| paths.path(value))?,
@@ -66,7 +74,15 @@ fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans
         channels,
     };
     table.read("default_agent", |value| config.profile(&value.trimmed()?))?;
+    config.digest = table.read("digest", |value| digest(value, &config, ABOVE))?;
     Ok((config, table.spans()))
+}
+
+/// The dashboard's own links start from the root.
+fn own_address(value: Value<'_>) -> Result<String, Diagnostic> {
+    let url = url::Url::parse(&web_address(value)?).ok().filter(|url| url.path() == "/" && url.query().is_none());
+    let fix = "write only the scheme, the host and the port, such as \"https://loopd.example.com\"";
+    url.map(|url| url.origin().ascii_serialization()).ok_or_else(|| value.diagnostic("`url` has a path", fix))
 }
 
 /// An address with a scheme or a port stands for its host.

@@ -23,7 +23,12 @@ pub fn config() -> Value {
         ("url", text(), "Its address"),
         ("url_env", text(), "The variable that holds its address"),
         ("token_env", text(), "The variable that holds its token"),
-        ("chat_id", scalar(), "Telegram's chat"),
+        ("chat_id", scalar(), "Telegram's chat, or the channel of a Slack bot"),
+        ("answers", flag(), "Buttons and typed replies count. For Telegram, ntfy and Slack"),
+        ("users", list(scalar()), "The ids of those who may answer"),
+        ("reply_url", text(), "ntfy's second topic, for answers"),
+        ("reply_url_env", text(), "The variable that holds that topic"),
+        ("app_token_env", text(), "The variable that holds a Slack app's token, for Socket Mode"),
         ("command", list(scalar()), "A program that gets each message as JSON on its input"),
     ]);
     let tls = table([
@@ -39,6 +44,7 @@ pub fn config() -> Value {
         ("api_key_env", text(), "The variable that holds its API key"),
         ("lost_after", period(), "How long a worker may be silent. Default: 2m"),
     ]);
+    let digest = table([("at", like(&["07:30"]), "The time of day"), ("to", list(text()), "Channels. Default: all")]);
     let top = table([
         ("default_agent", agent_name(), "For routines that name none. Default: the first on PATH"),
         ("max_concurrent", count(1), "Runs at work at once. Default: 4"),
@@ -47,6 +53,8 @@ pub fn config() -> Value {
         ("env_file", text(), "A file of NAME=value lines for every run. Its values are secrets"),
         ("listen", either(count(0), like(&["0.0.0.0:8080"])), "The TCP port. A port alone is on loopback"),
         ("hosts", list(text()), "The names under which that port is reached, beside localhost"),
+        ("url", like(&["https://loopd.example.com"]), "Where links in alerts and `loopctl ui` lead"),
+        ("digest", digest, "A summary each day, even of nothing"),
         ("budget", budget(&Window::ALL), "Limits over all routines"),
         ("agents", map(profile()), "Profiles, each under its name"),
         ("prices", map(price), "Prices, each under its model's name"),

@@ -6,13 +6,21 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::Value;
 
-use crate::model::story::Progress;
+use crate::model::story::{Blocked, Progress};
 use crate::model::text::{clipped, one_line, printable};
 
 const MAX_TASK: usize = 2000;
+const MAX_BLOCKED: usize = 200;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    Open,
+    Blocked,
+    Done,
+}
 
 struct Task {
-    is_done: bool,
+    mark: Mark,
     text: String,
     /// The one above it.
     heading: Option<String>,
@@ -39,19 +47,31 @@ pub fn open(text: &str) -> Result<Vec<String>, String> {
             None => words.clone(),
         };
         let nth = *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        (!task.is_done).then(|| if nth > 1 { format!("{name} (number {nth})") } else { name })
+        (task.mark == Mark::Open).then(|| if nth > 1 { format!("{name} (number {nth})") } else { name })
     };
     Ok(tasks.iter().zip(&words).filter_map(name).collect())
 }
 
-pub fn progress(text: &str) -> Result<Progress, String> {
-    let tasks = tasks(text)?;
-    let next = tasks.iter().find(|task| !task.is_done).map(|task| task.text.trim());
-    Ok(Progress {
-        done: tasks.iter().filter(|task| task.is_done).count() as u64,
-        total: tasks.len() as u64,
-        next: next.map(|text| text[..text.floor_char_boundary(MAX_TASK)].to_owned()),
-    })
+/// What a task is known by while an agent writes notes under it.
+pub fn title(task: &str) -> String {
+    one_line(task.trim().lines().next().unwrap_or_default(), 200)
+}
+
+/// Each of `said` stands for one task: the first with its title that is not done.
+pub fn progress(text: &str, said: &[Blocked]) -> Result<Progress, String> {
+    let (tasks, mut said) = (tasks(text)?, said.iter().collect::<Vec<_>>());
+    let done = tasks.iter().filter(|task| task.mark == Mark::Done).count() as u64;
+    let mut progress = Progress { done, total: tasks.len() as u64, next: None, blocked: Vec::new() };
+    for Task { mark, text, .. } in tasks.iter().filter(|task| task.mark != Mark::Done) {
+        let (text, title) = (text.trim(), title(text));
+        match said.iter().position(|it| it.task == title).map(|at| said.remove(at)) {
+            Some(Blocked { why, .. }) => progress.blocked.push(format!("{title} ({why})")),
+            None if *mark == Mark::Blocked => progress.blocked.push(title),
+            None => drop(progress.next.get_or_insert_with(|| text[..text.floor_char_boundary(MAX_TASK)].to_owned())),
+        }
+    }
+    progress.blocked.truncate(MAX_BLOCKED);
+    Ok(progress)
 }
 
 /// The same text for a list whatever is ticked in it.
@@ -59,6 +79,7 @@ pub fn unticked(text: &str) -> String {
     let ticks = [
         ("[x]", "[ ]"),
         ("[X]", "[ ]"),
+        ("[-]", "[ ]"),
         ("\"passes\": true", "\"passes\": false"),
         ("\"passes\":true", "\"passes\":false"),
     ];
@@ -106,14 +127,15 @@ fn boxes(text: &str) -> Vec<Task> {
 fn task_in(line: &str) -> Option<Task> {
     let is_lead = |c: char| c.is_whitespace() || c.is_ascii_digit() || "-*+•–#_.)\\".contains(c);
     let (mark, rest) = line.trim_start_matches(is_lead).strip_prefix('[')?.split_once(']')?;
-    let is_done = match &*mark.trim_matches([' ', '\\', '\u{fe0f}']).to_lowercase() {
+    let mark = match &*mark.trim_matches([' ', '\\', '\u{fe0f}']).to_lowercase() {
         mark if rest.starts_with(['(', '[', ':']) && !mark.is_empty() => return None,
-        "x" | "✓" | "✔" | "✅" | "☑" | "done" => true,
-        "" | "wip" | "todo" | "blocked" | "in progress" => false,
-        mark if mark.chars().count() == 1 && !mark.starts_with(char::is_alphanumeric) => false,
+        "x" | "✓" | "✔" | "✅" | "☑" | "done" => Mark::Done,
+        "-" | "blocked" => Mark::Blocked,
+        "" | "wip" | "todo" | "in progress" => Mark::Open,
+        mark if mark.chars().count() == 1 && !mark.starts_with(char::is_alphanumeric) => Mark::Open,
         _ => return None,
     };
-    Some(Task { is_done, text: rest.to_owned(), heading: None }).filter(|task| !task.text.trim().is_empty())
+    Some(Task { mark, text: rest.to_owned(), heading: None }).filter(|task| !task.text.trim().is_empty())
 }
 
 /// By `priority`, the lowest number first.
@@ -134,7 +156,8 @@ fn stories(text: &str) -> Result<Vec<Task>, String> {
         let passes = story.as_object().into_iter().flatten().find(|(key, _)| key.eq_ignore_ascii_case("passes"));
         match passes.map_or(&Value::Null, |(_, passes)| passes) {
             passes @ (Value::Bool(_) | Value::Null) => {
-                Ok(Task { is_done: *passes == true, text: lines.collect::<Vec<_>>().join("\n"), heading: None })
+                let mark = if *passes == true { Mark::Done } else { Mark::Open };
+                Ok(Task { mark, text: lines.collect::<Vec<_>>().join("\n"), heading: None })
             }
             _ => Err(format!("`passes` of the story {head} is neither true nor false")),
         }
@@ -147,7 +170,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> String {
-        progress(text).map_or_else(|why| why, |it| format!("{it} {}", it.next.as_deref().unwrap_or("-")))
+        progress(text, &[]).map_or_else(|why| why, |it| format!("{it} {}", it.next.as_deref().unwrap_or("-")))
     }
 
     #[test]
@@ -183,6 +206,15 @@ mod tests {
     }
 
     #[test]
+    fn a_blocked_task_is_passed_over_and_its_twin_is_not() {
+        let said = ["Deploy", "Test"].map(|task| Blocked { task: task.to_owned(), why: "no key".to_owned() });
+        let found = progress("- [-] Sign\n- [-] Deploy\n- [ ] Test\n  a note\n- [ ] Test\n- [x] Ship", &said).unwrap();
+        assert_eq!((found.to_string(), found.next.as_deref()), ("1/5".to_owned(), Some("Test")));
+        assert_eq!(found.blocked, ["Sign", "Deploy (no key)", "Test (no key)"]);
+        assert_eq!(open("- [-] Sign\n- [ ] Test").unwrap(), ["Test"]);
+    }
+
+    #[test]
     fn stories_go_by_priority() {
         let prd = r#"{"userStories": [
             {"id": "US-1", "title": "Late", "priority": 3, "passes": false},
@@ -201,7 +233,7 @@ mod tests {
             (r#"{"userStories": [{"passes": true},]}"#, "line 1"),
             (r#"{"userStories": [{"id": 7, "passes": "true"}]}"#, "story 7"),
         ] {
-            assert!(progress(text).unwrap_err().contains(why), "{text}");
+            assert!(progress(text, &[]).unwrap_err().contains(why), "{text}");
         }
     }
 }

@@ -23,6 +23,9 @@ const MEMORY: &str = "trail.json";
 const MAX_UNTRACKED: usize = 20_000;
 const MAX_UNTRACKED_BYTES: u64 = 16 << 20;
 const MAX_REMARKS: usize = 4;
+/// Trailers of a checkpoint: the work as it was before, and as it now is, where that is not simply the folder.
+pub(super) const FROM: &str = "From";
+pub(super) const DELIVERS: &str = "Delivers";
 
 /// Where a checkpoint stands in its run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +34,8 @@ pub enum Moment {
     After(u32, Parting),
     /// For a proof, or for the run's end.
     Now,
+    /// Its owner has been at work in the folder.
+    Visit,
 }
 
 /// In the run's folder, so that it goes when that does, on a worker too.
@@ -38,7 +43,7 @@ pub enum Moment {
 pub(super) struct Memory {
     repository: PathBuf,
     path: Option<String>,
-    refs: String,
+    pub refs: String,
     /// A second checkout that a crash may have left.
     pub side: Option<PathBuf>,
     trace: PathBuf,
@@ -158,8 +163,10 @@ impl Trail {
             Moment::Start => ("0".to_owned(), Parting::Finished),
             Moment::After(pass, parting) => (pass.to_string(), parting),
             Moment::Now => ("latest".to_owned(), Parting::CutOff),
+            Moment::Visit => ("latest".to_owned(), Parting::Finished),
         };
         let (name, mut remarks) = (format!("{}/{name}", self.memory.refs), Vec::new());
+        let mut trailers: Vec<_> = self.work().iter().map(|before| format!("{FROM}: {}", before.0)).collect();
         let mended = self.memory.stash.mend(&self.git, &self.memory.trace)?;
         remarks.extend((mended > 0).then(|| {
             let entries = counted(mended, "entry", "entries");
@@ -168,7 +175,7 @@ impl Trail {
         let Some(tree) = self.tree.clone() else {
             let (_, folder) = self.snapshot()?;
             let tips = self.git.id("HEAD")?.into_iter().collect();
-            return self.keep(&name, &folder, tips, remarks).map(|(commit, remarks)| Checkpoint {
+            return self.keep(&name, &folder, tips, &trailers, remarks).map(|(commit, remarks)| Checkpoint {
                 commit,
                 half_done: None,
                 remarks,
@@ -179,12 +186,13 @@ impl Trail {
         // An experiment's branch follows its verdicts.
         let delivers = tree.measured.is_none();
         if delivers {
-            remarks.extend(self.settle(&tree, &line, &footing)?);
+            remarks.extend(self.settle(&tree, &line, &footing, moment)?);
+            trailers.push(format!("{DELIVERS}: {}", self.work()?.0));
             tips.extend([self.work()?.0, line.commit.clone()]);
             remarks
                 .extend(leaves_out.then(|| format!("some of what it did is not on its branch, and is kept in {name}")));
         }
-        let (commit, mut remarks) = self.keep(&name, &folder, tips, remarks)?;
+        let (commit, mut remarks) = self.keep(&name, &folder, tips, &trailers, remarks)?;
         let branch = format!("refs/heads/{}", tree.branch);
         if delivers && has_strayed {
             // The folder first: with HEAD there and the folder not, a crash would leave what looks like deletions.
@@ -204,6 +212,21 @@ impl Trail {
     /// The tree that would be delivered now. It leaves the worktree alone.
     pub(super) fn preview(&self, tree: &Worktree) -> Result<String> {
         Ok(self.take(tree, Parting::CutOff)?.survey.line.contents)
+    }
+
+    /// Puts the branch and the index on `commit`, which is then all of the work. With `is_reset`, the folder too.
+    pub(super) fn rest_on(&mut self, tree: &Worktree, commit: &str, is_reset: bool) -> Result<()> {
+        let branch = format!("refs/heads/{}", tree.branch);
+        if is_reset {
+            self.take(tree, Parting::CutOff)?.index.check_out(commit)?;
+            super::line::abandon(&self.own);
+        }
+        self.git.run(&["update-ref", &branch, commit])?;
+        self.git.run(&["symbolic-ref", "HEAD", &branch])?;
+        self.git.run(&["reset", "--quiet"])?;
+        self.memory.line = Some(Line { commit: commit.to_owned(), contents: self.git.tree_of(commit)?, joins: None });
+        (self.memory.scrubbed, self.memory.work) = (Some(commit.to_owned()), Some(commit.to_owned()));
+        self.save()
     }
 
     /// Puts all the work on the branch. Returns its commit, and what the owner should know.
@@ -303,7 +326,7 @@ impl Trail {
     }
 
     /// Makes the commit that delivers `line`, unless the last one does. Returns a remark if it had to rewrite any.
-    fn settle(&mut self, tree: &Worktree, line: &Line, footing: &str) -> Result<Option<String>> {
+    fn settle(&mut self, tree: &Worktree, line: &Line, footing: &str, moment: Moment) -> Result<Option<String>> {
         if self.memory.line.as_ref() == Some(line) {
             return Ok(None);
         }
@@ -326,11 +349,11 @@ impl Trail {
             scrubbed.clone()
         } else {
             let parents: Vec<_> = [&*scrubbed].into_iter().chain(line.joins.as_deref()).collect();
-            self.git.commit(
-                &line.contents,
-                &parents,
-                &format!("{}: what run {} left uncommitted", tree.routine, tree.run),
-            )?
+            let message = match moment {
+                Moment::Visit => format!("{}: what its owner changed while attached to run {}", tree.routine, tree.run),
+                _ => format!("{}: what run {} left uncommitted", tree.routine, tree.run),
+            };
+            self.git.commit(&line.contents, &parents, &message)?
         };
         (self.memory.line, self.memory.scrubbed, self.memory.work) = (Some(line.clone()), Some(scrubbed), Some(work));
         let remark = format!("{} did not belong in its commits, and loopd leaves that out of them", some_of(&names));
@@ -342,6 +365,7 @@ impl Trail {
         name: &str,
         folder: &str,
         mut tips: Vec<String>,
+        trailers: &[String],
         remarks: Vec<String>,
     ) -> Result<(CommitId, Vec<String>)> {
         // One of this name is another run's, from before a restore from a backup.
@@ -350,7 +374,8 @@ impl Trail {
         let listing: Vec<_> =
             ["merge-base", "--independent"].into_iter().chain(tips.iter().map(String::as_str)).collect();
         let parents = if tips.len() > 1 { self.git.run(&listing)? } else { tips.concat() };
-        let commit = self.git.commit(folder, &parents.lines().collect::<Vec<_>>(), &format!("Checkpoint {name}"))?;
+        let message = format!("Checkpoint {name}\n\n{}", trailers.join("\n"));
+        let commit = self.git.commit(folder, &parents.lines().collect::<Vec<_>>(), message.trim_end())?;
         // First, so that no ref is made that nothing would prune.
         self.memory.last.get_or_insert_with(|| commit.clone());
         self.save()?;
@@ -393,6 +418,11 @@ impl Memory {
 /// Whether the run with this folder has checkpoints.
 pub fn has_trail(run: &Path) -> bool {
     run.join(MEMORY).exists()
+}
+
+/// Git in the repository that has the checkpoints of the run with this folder, and the start of their names.
+pub(super) fn checkpoints(run: &Path) -> Result<Option<(Git, String)>> {
+    Ok(os::files::read_json::<Memory>(&run.join(MEMORY))?.map(|it| (Git::reading(&it.repository, it.path), it.refs)))
 }
 
 /// Deletes the checkpoints of the run whose folder is about to go.

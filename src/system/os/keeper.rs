@@ -27,8 +27,8 @@ use super::{descriptors, landlock};
 
 /// Without "loopd" in it, so that `pkill -9 loopd` leaves the keepers to clean up.
 pub const NAME: &str = "loop-keeper";
-/// What comes with a child: the socket to its owner, its two outputs, and up to four locks.
-pub const MAX_HANDED: usize = 7;
+/// What comes with a child: the socket to its owner, its two outputs, its input, and up to four locks.
+pub const MAX_HANDED: usize = 8;
 const LOOK_AT_OWNER: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(2);
 /// Enough for a tool to remove its lock file, and too little for another model call.
@@ -48,6 +48,8 @@ pub struct Launch {
     /// Changes to the keeper's own environment, in order. `None` removes a variable.
     pub env: Vec<(String, Option<String>)>,
     pub input: Option<String>,
+    /// Its owner writes `input` itself, and may write more.
+    pub keeps_input_open: bool,
     /// If set, the only places where it may write.
     pub writable: Option<Vec<PathBuf>>,
     /// It spends nothing, and half its work is worse than all: it gets a moment to finish before it is asked to end.
@@ -119,7 +121,8 @@ fn serve() -> io::Result<()> {
         // Before the start, so that an owner who does not get it knows that nothing has started.
         (&owner).write_all(b" ")?;
         let may_finish = launch.may_finish;
-        let farewell = match start(launch, stdout, stderr) {
+        let stdin = launch.keeps_input_open.then(|| handed.next()).flatten();
+        let farewell = match start(launch, stdin, stdout, stderr) {
             Ok(child) => {
                 let mut tree = Tree { child, exit: None, deaths: &deaths };
                 let haste = tree.watch(&mut orders, &pleas);
@@ -166,12 +169,12 @@ fn signal_pipe(signals: &[i32]) -> io::Result<UnixStream> {
     Ok(reader)
 }
 
-fn start(launch: Launch, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Pid> {
+fn start(launch: Launch, stdin: Option<OwnedFd>, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Pid> {
     let mut command = Command::new(&launch.program);
     command.arg0(launch.name.as_ref().unwrap_or(&launch.program));
     // A group of its own, so that a script's `kill 0` spares the keeper.
-    command.args(&launch.args).args(&launch.raw_args).current_dir(&launch.dir).process_group(0).stdin(Stdio::null());
-    command.stdout(stdout).stderr(stderr);
+    command.args(&launch.args).args(&launch.raw_args).current_dir(&launch.dir).process_group(0);
+    command.stdin(stdin.map_or(Stdio::null(), Stdio::from)).stdout(stdout).stderr(stderr);
     for (name, value) in launch.env {
         match value {
             Some(value) => command.env(name, value),

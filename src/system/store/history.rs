@@ -1,9 +1,11 @@
 //! Reading runs and passes back.
 
-use rusqlite::params;
+use jiff::Timestamp;
+use rusqlite::{ToSql, params};
+use strum::VariantNames;
 
-use super::sql::{Db, Json, instant, maybe_instant, maybe_json};
-use crate::model::agent::Metering;
+use super::sql::{Db, Json, Millis, instant, maybe_instant, maybe_json};
+use crate::model::agent::{Metering, SessionId};
 use crate::model::fan::Tally;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RoutineName, RunId};
@@ -21,6 +23,21 @@ pub enum Replies {
     Whole,
     /// Cut to [`BRIEF`].
     Brief,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RunFilter {
+    pub routine: Option<RoutineName>,
+    /// Those that have ended since, or are still open.
+    pub since: Option<Timestamp>,
+    pub outcome: Option<Outcome>,
+    /// In a reason or a reply, whatever the case of its ASCII letters.
+    pub grep: Option<String>,
+}
+
+/// So that a search by time alone can use the index that begins with the outcome.
+pub(super) fn any_outcome() -> String {
+    format!("outcome IN ('{}')", Outcome::VARIANTS.join("', '"))
 }
 
 impl Db<'_> {
@@ -88,15 +105,39 @@ impl Db<'_> {
         Ok(self.value("SELECT metering FROM runs WHERE id = ?", [run])?.map(|Json(metering)| metering))
     }
 
+    fn matching(self, filter: &RunFilter, limit: u32) -> Result<Vec<RunId>> {
+        let RunFilter { routine, since, outcome, grep } = filter;
+        let escaped = |text: &String| text.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_");
+        let (pattern, since) = (grep.as_ref().map(|text| format!("%{}%", escaped(text))), since.map(Millis));
+        let has = |column| format!("{column} LIKE :grep ESCAPE '\\'");
+        let of_passes = format!("SELECT 1 FROM passes WHERE run = runs.id AND ({} OR {})", has("reply"), has("reason"));
+        let ended = "SELECT id FROM runs INDEXED BY runs_by_outcome WHERE";
+        let open = "SELECT id FROM runs INDEXED BY runs_open WHERE state <> 'ended'";
+        let among = match (outcome, &since) {
+            (Some(_), _) => Some(format!("{ended} outcome = :outcome AND ended_at >= coalesce(:since, 0)")),
+            (None, Some(_)) => Some(format!("{ended} {} AND ended_at >= :since UNION ALL {open}", any_outcome())),
+            (None, None) => None,
+        };
+        let conditions = [
+            among.map(|among| format!("id IN ({among})")),
+            routine.as_ref().map(|_| "routine = :routine".to_owned()),
+            pattern.as_ref().map(|_| format!("({} OR EXISTS ({of_passes}))", has("reason"))),
+        ];
+        let conditions: String = conditions.into_iter().flatten().map(|it| format!(" AND {it}")).collect();
+        let sql = format!("SELECT id FROM runs WHERE 1{conditions} ORDER BY id DESC LIMIT :limit");
+        let values: [(&str, &dyn ToSql); 5] =
+            [(":routine", routine), (":since", &since), (":outcome", outcome), (":grep", &pattern), (":limit", &limit)];
+        let values: Vec<_> = values.into_iter().filter(|(name, _)| sql.contains(name)).collect();
+        self.all(&sql, &values[..], |row| row.get(0))
+    }
+
     /// Newest first, with brief replies.
     pub fn runs(self, routine: Option<&RoutineName>, limit: u32) -> Result<Vec<Run>> {
-        let id = |row: &rusqlite::Row<'_>| row.get(0);
-        let ids = match routine {
-            Some(name) => {
-                self.all("SELECT id FROM runs WHERE routine = ? ORDER BY id DESC LIMIT ?", params![name, limit], id)
-            }
-            None => self.all("SELECT id FROM runs ORDER BY id DESC LIMIT ?", [limit], id),
-        };
+        self.runs_where(&RunFilter { routine: routine.cloned(), ..RunFilter::default() }, limit)
+    }
+
+    pub fn runs_where(self, filter: &RunFilter, limit: u32) -> Result<Vec<Run>> {
+        let ids = self.matching(filter, limit);
         let read = |id| match self.run_with(id, Replies::Brief) {
             Err(fault) if !fault.may_pass => self.damaged_run(id, &fault).transpose(),
             run => Some(run),
@@ -183,7 +224,7 @@ impl Db<'_> {
 
     /// With brief replies.
     pub fn passes(self, run: RunId) -> Result<Vec<Pass>> {
-        let sql = "SELECT number, started_at, ended_at, outcome, reason, checked, diffstat, checkpoint, status, \
+        let sql = "SELECT number, started_at, ended_at, outcome, reason, checked, diffstat, checkpoint, session, status, \
                    substr(reply, 1, ?) AS reply FROM passes WHERE run = ? ORDER BY number";
         let mut passes = self.all(sql, params![BRIEF, run], |row| {
             Ok(Pass {
@@ -195,6 +236,7 @@ impl Db<'_> {
                 check: row.get("checked")?,
                 diffstat: maybe_json(row, "diffstat")?,
                 commit: row.get::<_, Option<_>>("checkpoint")?.map(CommitId),
+                session: row.get::<_, Option<String>>("session")?.as_deref().and_then(SessionId::checked),
                 status: row.get("status")?,
                 reply: row.get("reply")?,
                 usage: Spend::default(),

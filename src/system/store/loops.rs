@@ -62,10 +62,10 @@ impl Db<'_> {
         Ok(self.value("SELECT about FROM worktrees WHERE run = ?", [run])?.map(|Json(tree)| tree))
     }
 
-    /// Those at this stage whose runs have ended.
+    /// Those at this stage whose runs have ended, and are not held.
     pub fn idle_worktrees(self, stage: Stage) -> Result<Vec<RunId>> {
         let sql = "SELECT run FROM worktrees WHERE stage = ? \
-                   AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run AND state <> 'ended') ORDER BY run";
+                   AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run AND (state <> 'ended' OR held IS NOT NULL)) ORDER BY run";
         self.all(sql, [stage], |row| row.get(0))
     }
 

@@ -2,7 +2,9 @@
 
 mod access;
 mod brake;
+mod chat;
 mod crash;
+mod digest;
 mod events;
 mod history;
 mod inbox;
@@ -10,6 +12,7 @@ mod items;
 mod ledger;
 mod loops;
 mod open;
+mod orders;
 mod outbox;
 mod providers;
 mod remote_steps;
@@ -24,7 +27,8 @@ mod upkeep;
 mod warnings;
 mod writer;
 
-pub use history::{BRIEF, Replies};
+pub use digest::Failures;
+pub use history::{BRIEF, Replies, RunFilter};
 pub use ledger::{Grouping, Payer, UsageRow};
 #[cfg(test)]
 pub use open::in_memory;

@@ -5,10 +5,11 @@ use rusqlite::{Row, params};
 
 use super::providers::conversation_key;
 use super::sql::{Db, Json, Millis, Read, instant};
-use crate::model::agent::Metering;
+use crate::model::agent::{Metering, SessionId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::run::{Cause, Ending, RunState, Skip, Stretch};
+use crate::model::steering::Held;
 use crate::model::step::WorkReport;
 use crate::rules::lifecycle::{Event, OpenRun};
 use crate::rules::policy::{PassResult, RunProgress};
@@ -28,7 +29,7 @@ pub struct Closed {
 }
 
 const OPEN: &str = "SELECT id, routine, revision, cause, state, wait, parked_on, keeps_place, due_at, \
-    coalesce(queued_at, due_at) AS queued_at, is_wait_told, by_hand, loops, is_away, pull, parent, item, parallel, \
+    coalesce(queued_at, due_at) AS queued_at, is_wait_told, by_hand, held IS NOT NULL AS is_held, loops, is_away, pull, parent, item, parallel, \
     EXISTS (SELECT 1 FROM worktrees WHERE run = runs.id) AS has_worktree, \
     tokens > 0 OR parallel IS NOT NULL OR EXISTS (SELECT 1 FROM passes WHERE run = runs.id) AS worked FROM runs";
 
@@ -75,11 +76,12 @@ impl Db<'_> {
 
     /// Ends an open run. A skip folds into the routine's previous row, if that is a like one.
     pub fn end_run(self, run: &OpenRun, ending: &Ending, now: Timestamp) -> Result<Closed> {
-        let (id, may_go_on) = (run.id, run.loops && ending.can_continue());
+        let (id, may_go_on) = (run.id, run.loops && ending.skip.is_none());
         self.advance(id, &Event::End(ending.outcome, ending.skip), Some(&ending.reason), now)?;
         self.change(
-            "UPDATE runs SET is_away = 0, history = iif(?, history, NULL), proof = ? WHERE id = ?",
-            params![may_go_on, ending.proof.as_ref().map(Json), id],
+            "UPDATE runs SET is_away = 0, history = iif(?, history, NULL), is_complete = ?, proof = ?, \
+             held = nullif(held, ?) WHERE id = ?",
+            params![may_go_on, !ending.can_continue(), ending.proof.as_ref().map(Json), Json(Held::Pause), id],
         )?;
         if run.parent.is_some() {
             self.forget_conversation(&conversation_key(&run.routine, Some(id)))?;
@@ -143,7 +145,7 @@ impl Db<'_> {
 
     /// Whether `continue` could reopen it.
     pub fn has_progress(self, id: RunId) -> Result<bool> {
-        Ok(self.value("SELECT history IS NOT NULL FROM runs WHERE id = ?", [id])?.unwrap_or(false))
+        Ok(self.value("SELECT history IS NOT NULL AND NOT is_complete FROM runs WHERE id = ?", [id])?.unwrap_or(false))
     }
 
     pub fn begin_pass(self, run: RunId, number: u32, now: Timestamp) -> Result<()> {
@@ -159,7 +161,8 @@ impl Db<'_> {
         report: &WorkReport,
         now: Timestamp,
     ) -> Result<()> {
-        let sql = "UPDATE passes SET ended_at = ?, outcome = ?, reason = ?, status = ?, reply = nullif(?, ''), diffstat = ? \
+        let sql = "UPDATE passes SET ended_at = ?, outcome = ?, reason = ?, status = ?, reply = nullif(?, ''), diffstat = ?, \
+                   session = ? \
                    WHERE run = ? AND number = ?";
         self.change(
             sql,
@@ -170,6 +173,7 @@ impl Db<'_> {
                 result.status,
                 report.reply,
                 report.changes.as_ref().map(Json),
+                report.session.as_ref().map(SessionId::as_str),
                 run,
                 number
             ],
@@ -207,6 +211,7 @@ fn open_run(row: &Row<'_>) -> Read<OpenRun> {
         due_at: instant(row, "due_at")?,
         worked: row.get("worked")?,
         by_hand: row.get("by_hand")?,
+        is_held: row.get("is_held")?,
         loops: row.get("loops")?,
         is_away: row.get("is_away")?,
         pull: row.get("pull")?,

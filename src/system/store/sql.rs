@@ -5,6 +5,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 
 use crate::model::access::TokenKind;
+use crate::model::chat::{Code, PostId, UpdateId};
 use crate::model::event::{EventId, EventState, SourceId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{Revision, RoutineName, RunId};
@@ -15,6 +16,7 @@ use crate::model::pull::PullRef;
 use crate::model::routine::Format;
 use crate::model::run::{Cause, Outcome, RunState, Skip};
 use crate::model::schedule_state::{Origin, Phase};
+use crate::model::steering::OrderId;
 use crate::model::tokens::{Spend, Tokens, Usage};
 use crate::model::worktree::Stage;
 
@@ -182,7 +184,7 @@ macro_rules! column {
 }
 
 column!(PoolName, PullRef => |name| name.to_string(), |value| parsed(value));
-column!(SourceId => |source| source.0, |value| FromSql::column_result(value).map(Self));
+column!(SourceId, Code, PostId, UpdateId => |source| source.0, |value| FromSql::column_result(value).map(Self));
 column!(EventState, TokenKind, Stage, Cause, Format, Kind, Origin, Outcome, Phase, RunState, Skip => |word| <&str>::from(*word), |value| parsed(value));
 column!(RoutineName => |name| name.as_str(), |value| parsed(value));
-column!(EventId, ItemId, RunId, Revision, Tokens, Usd => |number| number.0, |value| FromSql::column_result(value).map(Self));
+column!(EventId, ItemId, OrderId, RunId, Revision, Tokens, Usd => |number| number.0, |value| FromSql::column_result(value).map(Self));

@@ -27,6 +27,22 @@ pub struct TextRequest {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TellRequest {
+    pub text: String,
+    /// Cuts the pass at work short.
+    #[serde(default)]
+    pub now: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UndoRequest {
+    /// The pass whose end it goes back to. 0 is the start, and null the last but one.
+    pub to: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ErrorReply {
     pub error: Fault,
 }
@@ -35,7 +51,10 @@ pub struct ErrorReply {
 pub struct Links {
     /// Signs a browser in, for ten minutes.
     pub url: String,
-    /// The same, but only once.
+    /// The same on this machine, where `url` leads through another name.
+    #[serde(default)]
+    pub local_url: Option<String>,
+    /// The same on this machine, but only once.
     pub single_use_url: String,
 }
 

@@ -165,10 +165,17 @@ pub async fn links(State(api): State<Api>) -> Reply<Links> {
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
         ip => ip,
     };
-    let link = |token: Token| format!("http://{}/login?token={}", SocketAddr::new(ip, address.port()), token.0);
+    let (config, local) = (api.config(), format!("http://{}", SocketAddr::new(ip, address.port())));
+    // A name for a port on loopback is a proxy's, and a port that was opened just now has no proxy.
+    let by_name = config.hosts.first().filter(|_| api.health().is_some_and(|it| it.listen.is_some())).map(|host| {
+        if address.ip().is_loopback() { format!("https://{host}") } else { format!("http://{host}:{}", address.port()) }
+    });
+    let (public, token) = (config.url.clone().or(by_name), api.mint(TokenKind::Link).await?);
+    let link = |root: &str, token: &Token| format!("{root}/login?token={}", token.0);
     Ok(Json(Links {
-        url: link(api.mint(TokenKind::Link).await?),
-        single_use_url: link(api.mint(TokenKind::Ticket).await?),
+        url: link(public.as_ref().unwrap_or(&local), &token),
+        local_url: public.map(|_| link(&local, &token)),
+        single_use_url: link(&local, &api.mint(TokenKind::Ticket).await?),
     }))
 }
 

@@ -12,18 +12,20 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::lists::{self, is_brief};
-use super::{Api, ReadRequest, TestRequest};
+use super::{Api, ReadRequest, TellRequest, TestRequest, UndoRequest};
 use crate::daemon::channels::Trial;
 use crate::daemon::command::{Command, Receipt, Retry, Runs};
-use crate::daemon::report::{Explanation, Grouping, Piece, Setup, UsageRow};
-use crate::daemon::service::AddReply;
+use crate::daemon::report::{Digest, Explanation, Grouping, Piece, Prompt, RunQuery, Setup, UsageRow};
 use crate::daemon::service::branches::{self, Diff, Merge};
+use crate::daemon::service::{AddReply, Attachment, Undone};
 use crate::model::event::{Event, EventId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
 use crate::model::notice::Item;
 use crate::model::period::Instant;
 use crate::model::remedy::Remedy;
+use crate::model::run::Outcome;
+use crate::model::steering::Steer;
 
 pub type Reply<T> = Result<Json<T>>;
 
@@ -39,9 +41,14 @@ pub struct Filter {
     from: Option<Timestamp>,
     /// What to sum by; by default, the routine.
     by: Option<Grouping>,
-    /// From this day on, such as 2027-01-04.
-    #[schemars(with = "Option<String>")]
-    since: Option<jiff::civil::Date>,
+    /// From this day on, such as 2027-01-04. For runs and the digest, also one such as 8h, 22:00 or an instant.
+    since: Option<String>,
+    /// Only runs that ended so.
+    outcome: Option<Outcome>,
+    /// Only runs with this text in a reply or a reason.
+    grep: Option<String>,
+    /// Only this pass. For a prompt, by default the last.
+    pass: Option<u32>,
     /// Those that are read too.
     all: Option<bool>,
     /// Every task of a checklist, due or not.
@@ -98,12 +105,15 @@ pub async fn setup(State(api): State<Api>) -> Reply<Setup> {
 
 pub async fn usage(State(api): State<Api>, params: Params) -> Reply<Vec<UsageRow>> {
     let Filter { by, routine, since, .. } = filter(params)?;
+    let day = |text: String| text.parse().map_err(|error| Fault::bad_input(format!("`since` is not a day: {error}")));
+    let since = since.map(day).transpose()?;
     api.report(move |reports| reports.usage(by.unwrap_or_default(), routine.as_ref(), since)).await.map(Json)
 }
 
 pub async fn runs(State(api): State<Api>, params: Params, headers: HeaderMap) -> Result<Response> {
-    let Filter { routine, n, .. } = filter(params)?;
-    let runs = api.report(move |reports| reports.runs(routine.as_ref(), n.unwrap_or(20))).await?;
+    let Filter { routine, n, since, outcome, grep, .. } = filter(params)?;
+    let query = RunQuery { routine, since: since.as_deref().map(str::parse).transpose()?, outcome, grep };
+    let runs = api.report(move |reports| reports.find_runs(&query, n.unwrap_or(20))).await?;
     lists::send(&api, &[(); 0], runs, |it| it, is_brief(&headers))
 }
 
@@ -127,15 +137,49 @@ pub async fn transcript(State(api): State<Api>, Path(id): Path<String>, params: 
     api.report(move |reports| reports.transcript(id, filter(params)?.offset.unwrap_or(0))).await.map(Json)
 }
 
-pub async fn diff(State(api): State<Api>, Path(id): Path<String>) -> Reply<Diff> {
-    branches::diff(&api.places, api.run_id(&id).await?, &[]).await.map(|(tree, bytes)| Json(Diff::new(tree, &bytes)))
+pub async fn diff(State(api): State<Api>, Path(id): Path<String>, params: Params) -> Reply<Diff> {
+    Diff::of(&api.places, api.run_id(&id).await?, filter(params)?.pass, &[]).await.map(|(diff, _)| Json(diff))
+}
+
+pub async fn prompt(State(api): State<Api>, Path(id): Path<String>, params: Params) -> Reply<Prompt> {
+    let id = api.run_id(&id).await?;
+    api.report(move |reports| reports.prompt(id, filter(params)?.pass)).await.map(Json)
+}
+
+pub async fn digest(State(api): State<Api>, params: Params) -> Reply<Digest> {
+    let since = filter(params)?.since.as_deref().map(str::parse).transpose()?;
+    api.report(move |reports| reports.digest(since)).await.map(Json)
+}
+
+pub async fn tell(State(api): State<Api>, Path(id): Path<String>, request: Bytes) -> Reply<Receipt> {
+    let TellRequest { text, now } = body(&request)?;
+    api.command(Command::Steer(api.run_id(&id).await?, Steer::Tell { text, now })).await.map(Json)
+}
+
+pub async fn pause_run(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
+    api.command(Command::Steer(api.run_id(&id).await?, Steer::Pause)).await.map(Json)
+}
+
+pub async fn resume_run(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
+    to_its_end(async move { api.let_go(api.run_id(&id).await?).await }).await
+}
+
+pub async fn undo(State(api): State<Api>, Path(id): Path<String>, request: Bytes) -> Reply<Undone> {
+    let UndoRequest { to } = body(&request)?;
+    to_its_end(async move { api.undo(api.run_id(&id).await?, to).await }).await
+}
+
+pub async fn attach(State(api): State<Api>, Path(id): Path<String>) -> Reply<Attachment> {
+    to_its_end(async move { api.attach(api.run_id(&id).await?).await }).await
+}
+
+/// In a task of its own, so that a client which leaves does not cut it off halfway.
+async fn to_its_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Reply<T> {
+    tokio::spawn(work).await.map_err(|error| Fault::failed(format!("it was cut off: {error}")))?.map(Json)
 }
 
 pub async fn merge(State(api): State<Api>, Path(id): Path<String>) -> Reply<Merge> {
-    let id = api.run_id(&id).await?;
-    // In a task of its own, so that a client which leaves does not cut it off halfway.
-    let merging = tokio::spawn(async move { branches::merge(&api, id, None).await });
-    merging.await.map_err(|error| Fault::failed(format!("the merge was cut off: {error}")))?.map(Json)
+    to_its_end(async move { branches::merge(&api, api.run_id(&id).await?, None).await }).await
 }
 
 pub async fn latest(State(api): State<Api>, Path(name): Path<String>, headers: HeaderMap) -> Result<Response> {

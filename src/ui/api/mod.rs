@@ -22,7 +22,9 @@ use axum::{Extension, Json};
 use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
 
-pub use self::bodies::{ErrorReply, Links, NewToken, ReadRequest, Revoked, TestRequest, TextRequest};
+pub use self::bodies::{
+    ErrorReply, Links, NewToken, ReadRequest, Revoked, TellRequest, TestRequest, TextRequest, UndoRequest,
+};
 pub use self::guard::inside_run;
 pub use self::openapi::openapi;
 use crate::daemon::service::Service;

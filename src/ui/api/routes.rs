@@ -10,12 +10,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::handlers::{self as does, body};
 use super::hooks::Refusal;
-use super::{Api, Links, NewToken, ReadRequest, Revoked, TestRequest, TextRequest, gate, metrics, openapi, stream};
+use super::{
+    Api, Links, NewToken, ReadRequest, Revoked, TellRequest, TestRequest, TextRequest, UndoRequest, gate, metrics,
+    openapi, stream,
+};
 use crate::daemon::channels::Trial;
 use crate::daemon::command::{Command, Receipt, Retry, Runs};
-use crate::daemon::report::{Change, Explanation, Piece, RunDetail, Setup, Status, UsageRow};
+use crate::daemon::report::{Change, Digest, Explanation, Piece, Prompt, RunDetail, Setup, Status, UsageRow};
 use crate::daemon::service::branches::{Diff, Merge};
-use crate::daemon::service::{AddReply, AddRequest, LineRequest};
+use crate::daemon::service::{AddReply, AddRequest, Attachment, LineRequest, Undone};
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::id::RoutineName;
@@ -98,6 +101,7 @@ pub fn shared() -> Vec<Route> {
         get("/v1/stream", "Changes as they happen", stream::stream).gives::<Change>().sent_as("text/event-stream"),
         get("/v1/usage", "Sums of the ledger", does::usage)
             .query(&["by", "routine", "since"]).gives::<Vec<UsageRow>>(),
+        get("/v1/digest", "The night on one screen", does::digest).query(&["since"]).gives::<Digest>(),
         get("/v1/setup", "The agents' keys and meters, and the channels", does::setup).gives::<Setup>(),
         get("/v1/openapi.json", "This file", async || Json(openapi())).gives::<serde_json::Value>(),
         get("/metrics", "Metrics for Prometheus", metrics::metrics).gives::<String>().sent_as(metrics::MEDIA_TYPE),
@@ -122,11 +126,21 @@ pub fn shared() -> Vec<Route> {
         named("/v1/routines/{name}/resume", "Undo a pause, or start it over", Command::Resume),
         named("/v1/routines/{name}/retry", "Queue its failed events again", |name| Command::Retry(Retry::Of(name))),
 
-        get("/v1/runs", "Runs, newest first", does::runs).query(&["routine", "n"]).gives::<Vec<Run>>(),
+        get("/v1/runs", "Runs, newest first", does::runs)
+            .query(&["routine", "n", "since", "outcome", "grep"]).gives::<Vec<Run>>(),
         get("/v1/runs/{id}", "One run, with its passes", does::run).gives::<RunDetail>(),
         get("/v1/runs/{id}/transcript", "A piece of its transcript", does::transcript)
             .query(&["offset"]).gives::<Piece>(),
-        get("/v1/runs/{id}/diff", "What it has changed in its worktree", does::diff).gives::<Diff>(),
+        get("/v1/runs/{id}/diff", "What it has changed in its worktree, or what one pass did", does::diff)
+            .query(&["pass"]).gives::<Diff>(),
+        get("/v1/runs/{id}/prompt", "What a pass was sent", does::prompt).query(&["pass"]).gives::<Prompt>(),
+        post("/v1/runs/{id}/tell", "Give a loop its owner's word", does::tell).takes::<TellRequest>(),
+        post("/v1/runs/{id}/pause", "Hold this one run", does::pause_run),
+        post("/v1/runs/{id}/resume", "Let it go on, after a pause or a visit", does::resume_run),
+        post("/v1/runs/{id}/undo", "Put its branch back to the end of a pass", does::undo)
+            .takes::<UndoRequest>().gives::<Undone>(),
+        post("/v1/runs/{id}/attach", "Hold it, and give the command that opens its conversation", does::attach)
+            .gives::<Attachment>(),
         post("/v1/runs/{id}/merge", "Merge its branch into what is checked out", does::merge).gives::<Merge>(),
         post("/v1/runs/{id}/stop", "Cancel it", does::stop_run),
         say("/v1/runs/{id}/reply", "Answer its question", |text| Word::Reply(text.unwrap_or_default()))
@@ -134,7 +148,7 @@ pub fn shared() -> Vec<Route> {
         say("/v1/runs/{id}/approve", "Accept its spec or its work", |_| Word::Approve),
         say("/v1/runs/{id}/reject", "Send it back with a text; with none, cancel it", Word::Reject)
             .takes::<TextRequest>(),
-        post("/v1/runs/{id}/continue", "Reopen a loop that a limit stopped", does::reopen).takes::<Extension>(),
+        post("/v1/runs/{id}/continue", "Reopen a loop that was stopped", does::reopen).takes::<Extension>(),
 
         get("/v1/events", "Events, newest first", does::events).query(&["routine", "n"]).gives::<Vec<Event>>(),
         post("/v1/events/{id}/retry", "Queue an event again", does::retry),

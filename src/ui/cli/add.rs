@@ -2,21 +2,30 @@
 
 use std::path::PathBuf;
 
+use futures_util::future::OptionFuture;
 use reqwest::Method;
 
+use super::style::warn;
 use super::{Cli, all_or_faults, check, control};
 use crate::daemon::command::Change;
 use crate::daemon::service::{AddReply, AddRequest};
 use crate::daemon::validate::{Source, validate};
 use crate::model::fault::{Fault, FaultKind, Result};
-use crate::model::id::RoutineName;
+use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::routine::Snapshot;
 use crate::rules::routine;
 use crate::system::load;
 use crate::system::os::clock;
 
 impl Cli {
-    pub(super) async fn add(&self, files: &[PathBuf], name: Option<RoutineName>, replace: bool) -> Result<()> {
+    pub(super) async fn add(
+        &self,
+        files: &[PathBuf],
+        name: Option<RoutineName>,
+        replace: bool,
+        into: Option<Target>,
+    ) -> Result<()> {
+        let into = OptionFuture::from(into.map(|run| self.client.run_id(run))).await.transpose()?;
         if name.is_some() && files.len() > 1 {
             return Err(Fault::bad_input("--name fits one file only").fix("add the files one at a time"));
         }
@@ -24,11 +33,11 @@ impl Cli {
             let snapshot = load::snapshot(file, name.clone())?;
             routine::parse(&snapshot).map(|_| snapshot)
         })?;
-        self.submit(routines, replace).await
+        self.submit(routines, replace, into).await
     }
 
-    pub(super) async fn submit(&self, routines: Vec<Snapshot>, replace: bool) -> Result<()> {
-        let request = AddRequest { routines, replace };
+    pub(super) async fn submit(&self, routines: Vec<Snapshot>, replace: bool, into: Option<RunId>) -> Result<()> {
+        let request = AddRequest { routines, replace, into };
         let reply: AddReply = match self.client.change(Method::POST, "routines", &request).await {
             // What is wrong with a routine is the more useful news.
             Err(down) if down.kind == FaultKind::DaemonDown => {
@@ -47,6 +56,19 @@ impl Cli {
             });
             told.collect::<Vec<_>>().join("\n\n")
         });
+        for run in &reply.receipt.behind {
+            warn(&format!(
+                "run {run} keeps its old revision, but for the limits; add it with `--into {run}` to change that"
+            ));
+        }
+        if let Some(id) = into.filter(|_| !self.json) {
+            let run = self.client.bare_run(id).await?;
+            let (verb, text) = if run.went_well() { ("tell", " TEXT") } else { ("continue", "") };
+            let when = run
+                .outcome
+                .map_or("from its next step".to_owned(), |_| format!("when `loopctl {verb} {id}{text}` reopens it"));
+            super::style::say(&format!("run {id} takes this revision {when}"));
+        }
         Ok(())
     }
 }

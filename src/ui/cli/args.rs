@@ -2,13 +2,17 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
+use strum::VariantNames;
 
 use crate::daemon::report::Grouping;
 use crate::model::fault::Diagnostic;
 use crate::model::id::{RoutineName, Target};
 use crate::model::limit::{Amount, Unit};
 use crate::model::period::Moment;
+use crate::model::run::Outcome;
+use crate::model::since::Since;
 
 /// Adds routines to loopd, and shows what they do and spend.
 #[derive(Parser)]
@@ -39,6 +43,9 @@ pub enum Verb {
         /// Take over a name that another file holds
         #[arg(long)]
         replace: bool,
+        /// Have this run take the new revision from its next step, with its branch, spend and history
+        #[arg(long, value_name = "RUN|NAME")]
+        into: Option<Target>,
     },
     /// Add a routine from a /loop, /goal or /ralph-loop line
     #[command(after_help = LOOP_HELP)]
@@ -98,7 +105,39 @@ pub enum Verb {
         #[arg(long, conflicts_with = "target")]
         all: bool,
     },
-    /// Reopen a loop that a limit stopped
+    /// Give a loop your word, for its next pass and each one after it; one that has ended is reopened
+    Tell {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Cut the pass at work short; it does not count toward `max_passes`
+        #[arg(long)]
+        now: bool,
+    },
+    /// Put a run's branch back to the end of a pass; what is undone stays reachable, and spend is never undone
+    Undo {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+        /// 0 is the start [default: the last pass but one]
+        #[arg(long, value_name = "PASS")]
+        to: Option<u32>,
+    },
+    /// Hold a run, and open its agent's own interface on its conversation, in its folder; that is not metered
+    Attach {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+        /// Only print the command; the run stays held until `resume RUN`
+        #[arg(long)]
+        print: bool,
+    },
+    /// Show the night on one screen: what needs you, what was delivered, what failed, and what it cost
+    Digest {
+        /// Such as 8h, 22:00, yesterday or 2027-01-04 [default: 24h]
+        #[arg(long, value_name = "WHEN", value_parser = since)]
+        since: Option<String>,
+    },
+    /// Reopen a loop that a limit stopped, or that was cancelled
     Continue {
         #[arg(value_name = "RUN|NAME")]
         run: Target,
@@ -134,6 +173,9 @@ pub enum Verb {
         /// Only which files, and how much
         #[arg(long)]
         stat: bool,
+        /// Only what this pass changed; it needs git, and no worktree
+        #[arg(long, value_name = "N")]
+        pass: Option<u32>,
     },
     /// Merge a run's branch into what you have checked out; on a conflict nothing changes
     Merge {
@@ -150,9 +192,9 @@ pub enum Verb {
         #[command(flatten)]
         given: super::init::Given,
     },
-    /// Start no more runs; with --all, the brake, which also stops the passes at work
+    /// Start no more runs of NAME, or hold one RUN; with --all, the brake, which also stops the passes at work
     Pause(Which),
-    /// Undo a pause, end a wait for a provider, or start a finished routine over
+    /// Undo a pause, end an `attach`, end a wait for a provider, or start a finished routine over
     Resume(Which),
     /// Remove a routine and cancel its runs; its history and spend stay
     Rm { name: RoutineName },
@@ -161,6 +203,15 @@ pub enum Verb {
     /// List runs, newest first
     Runs {
         name: Option<RoutineName>,
+        /// Only those that are open, or have ended since: 8h, 22:00, yesterday or 2027-01-04
+        #[arg(long, value_name = "WHEN", value_parser = since)]
+        since: Option<String>,
+        /// Only those that ended so
+        #[arg(long, value_parser = PossibleValuesParser::new(Outcome::VARIANTS).try_map(|it| it.parse::<Outcome>()))]
+        outcome: Option<Outcome>,
+        /// Only those with this text in a reply or a reason, in either case
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        grep: Option<String>,
         /// How many
         #[arg(short = 'n', long, default_value_t = 20, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         count: u32,
@@ -190,6 +241,12 @@ pub enum Verb {
         /// Keep printing until the run ends
         #[arg(short, long)]
         follow: bool,
+        /// Print what the agent was sent instead
+        #[arg(long, conflicts_with = "follow")]
+        prompt: bool,
+        /// Of this pass [default: the last]
+        #[arg(long, value_name = "N", requires = "prompt")]
+        pass: Option<u32>,
     },
     /// Sum up the ledger
     Usage {
@@ -256,6 +313,11 @@ pub enum Document {
     Openapi,
 }
 
+/// It stays a text, as the daemon reads it in its own zone.
+fn since(text: &str) -> Result<String, Diagnostic> {
+    text.parse::<Since>().map(|_| text.to_owned())
+}
+
 fn amount(text: &str) -> Result<Amount, Diagnostic> {
     Unit::read_either(text)?.ok_or_else(|| Diagnostic::new("it takes an amount", "write one such as 500k or '$5'"))
 }
@@ -288,7 +350,8 @@ Flags of the line:
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Which {
-    pub name: Option<RoutineName>,
+    #[arg(value_name = "NAME|RUN")]
+    pub target: Option<Target>,
     /// Every routine
     #[arg(long)]
     all: bool,

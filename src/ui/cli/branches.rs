@@ -11,16 +11,19 @@ use crate::model::id::RunId;
 use crate::system::git;
 
 impl Cli {
-    pub(super) async fn diff(&self, id: RunId, as_stat: bool) -> Result<()> {
+    pub(super) async fn diff(&self, id: RunId, as_stat: bool, pass: Option<u32>) -> Result<()> {
         let is_piped = !self.json && !std::io::stdout().is_terminal();
         let options: &[_] = match (as_stat, is_piped) {
             (true, _) => &["--stat"],
             (false, true) => &git::bundle::AS_PATCH,
             (false, false) => &[],
         };
-        let (tree, diff) = branches::diff(&self.places, id, options).await?;
+        let (whole, diff) = Diff::of(&self.places, id, pass, options).await?;
         if diff.is_empty() {
-            warn(&format!("run {id} has changed nothing"));
+            warn(&format!(
+                "{}run {id} has changed nothing",
+                pass.map(|it| format!("pass {it} of ")).unwrap_or_default()
+            ));
         }
         let line = |line: &str| match line.as_bytes().first() {
             _ if line.starts_with("diff --git") => paint(BOLD, line),
@@ -34,7 +37,7 @@ impl Cli {
             let _ = std::io::stdout().write_all(&diff);
             return Ok(());
         }
-        self.print(&Diff::new(tree, &diff), |it| it.diff.lines().map(line).collect::<Vec<_>>().join("\n"));
+        self.print(&whole, |it| it.diff.lines().map(line).collect::<Vec<_>>().join("\n"));
         Ok(())
     }
 

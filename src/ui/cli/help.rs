@@ -15,6 +15,15 @@ use crate::ui::loopd;
 const EXAMPLES: &str = "\
 add fix.toml
 add HEARTBEAT.md --name morning
+add fix.toml --into 12
+tell 12 use Postgres
+tell fix --now leave the schema alone
+undo 12
+undo 12 --to 2
+attach 12
+attach 12 --print
+digest
+digest --since 22:00
 loop 10m check the deploy
 loop 'every 10m fix lint until: `make lint`'
 loop /goal the docs cover every flag --budget 1M
@@ -33,21 +42,26 @@ reply 12 use Postgres
 approve 12
 reject 12 the error case has no test
 diff 12 --stat
+diff 12 --pass 3
 merge 12
 gc
 init ralph night.toml
 init fix-tests --test ./run-tests.sh
 pause fix
+pause 12
 pause --all
+resume 12
 resume --all
 rm fix
 reload
 runs fix -n 50
+runs --since 8h --outcome failed --grep timeout
 events deploy
 retry 7
 show 12 --json
 show fix
 logs -f fix
+logs 12 --prompt --pass 2
 usage --by day --since 2027-01-04
 inbox --all
 inbox read 3 4
@@ -74,7 +88,7 @@ fn with_examples(command: Command, above: &str) -> Command {
 }
 
 pub fn command() -> Command {
-    with_examples(Args::command(), "")
+    with_examples(Args::command(), "").help_template(super::groups::template())
 }
 
 /// This output is saved as a file, so a write that fails must not pass for a whole one.
@@ -116,6 +130,22 @@ pub fn schema(which: Document) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_command_is_in_one_group_as_an_example_that_parses() {
+        let examples =
+            super::super::groups::GROUPS.iter().flat_map(|(_, rows)| rows.iter().map(|(example, _)| *example));
+        let examples: Vec<_> = examples.filter(|it| !it.starts_with("help ")).collect();
+        let mut listed: Vec<_> = examples.iter().filter_map(|it| it.split(' ').next()).collect();
+        let all = command();
+        let mut names: Vec<_> = all.get_subcommands().filter(|it| !it.is_hide_set()).map(Command::get_name).collect();
+        listed.sort_unstable();
+        names.sort_unstable();
+        assert_eq!(listed, names);
+        for example in examples {
+            command().try_get_matches_from(["loopctl"].into_iter().chain(example.split(' '))).unwrap();
+        }
+    }
 
     #[test]
     fn every_command_has_an_example_and_every_example_parses() {

@@ -18,7 +18,7 @@ impl Cli {
             let it = report::line::preview(&snapshot, &load::config(&self.places)?, &self.places)?;
             self.print(&it, |it| format!("{} would be added\n{}", paint(BOLD, &it.name), check::facts(it, &it.next)));
         } else {
-            self.submit(vec![snapshot], line.flags.has("--replace")).await?;
+            self.submit(vec![snapshot], line.flags.has("--replace"), None).await?;
         }
         Ok(())
     }

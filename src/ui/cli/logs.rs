@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Cli;
 use super::style::warn;
 use crate::model::fault::{Fault, Result};
-use crate::model::id::Target;
+use crate::model::id::{RunId, Target};
 use crate::model::run::RunState;
 use crate::model::text::printable;
 use crate::work::exec::transcript::Reader;
@@ -15,6 +15,13 @@ use crate::work::exec::transcript::Reader;
 pub const POLL: Duration = Duration::from_millis(100);
 
 impl Cli {
+    pub(super) async fn prompt(&self, id: RunId, pass: Option<u32>) -> Result<()> {
+        let (path, query) = (format!("runs/{id}/prompt"), [("pass", pass.map(|it| it.to_string()))]);
+        let sent = self.client.read(&path, &query, |reports| reports.prompt(id, pass)).await?;
+        self.print(&sent, |it| printable(it.prompt.trim_end()));
+        Ok(())
+    }
+
     pub(super) async fn logs(&self, target: Target, follow: bool) -> Result<()> {
         let mut detail = match target {
             Target::Run(id) => self.client.brief_run(id).await?,

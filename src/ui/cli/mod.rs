@@ -7,9 +7,11 @@ mod check;
 mod client;
 mod complete;
 mod control;
+mod digest;
 mod doctor;
 mod events;
 mod experiments;
+mod groups;
 mod help;
 mod inbox;
 mod init;
@@ -22,6 +24,7 @@ mod run;
 mod runs;
 mod service;
 mod status;
+mod steering;
 mod story;
 mod style;
 mod ui;
@@ -39,6 +42,7 @@ pub use self::style::complain;
 use crate::daemon::command::{Command, Receipt};
 use crate::daemon::service::Service;
 use crate::model::fault::{FaultKind, Result};
+use crate::model::id::Target;
 use crate::model::story::{Extension, Word};
 use crate::rules::routine;
 use crate::system::os::places::Places;
@@ -86,7 +90,7 @@ pub fn main() -> Result<ExitCode> {
                 Ok(ExitCode::SUCCESS)
             }
             Verb::Loop { words } => cli.line(&routine::line::parse(&words)?).await.map(done),
-            Verb::Add { files, name, replace } => cli.add(&files, name, replace).await.map(done),
+            Verb::Add { files, name, replace, into } => cli.add(&files, name, replace, into).await.map(done),
             Verb::Check { files } => cli.check(&files).map(done),
             Verb::Next { routine, from, count } => cli.next(&routine, from, count).await.map(done),
             Verb::Run { file } => cli.run(&file).await,
@@ -111,19 +115,36 @@ pub fn main() -> Result<ExitCode> {
                 .say(cli.client.run_id(run).await?, Word::Reject((!text.is_empty()).then(|| text.join(" "))))
                 .await
                 .map(done),
-            Verb::Diff { run, stat } => cli.diff(cli.client.run_id(run).await?, stat).await.map(done),
+            Verb::Tell { run, text, now } => cli.tell_run(cli.client.run_id(run).await?, text.join(" "), now).await,
+            Verb::Undo { run, to } => cli.undo(cli.client.run_id(run).await?, to).await.map(done),
+            Verb::Attach { run, print } => cli.attach(cli.client.run_id(run).await?, print).await,
+            Verb::Digest { since } => cli.digest(since).await.map(done),
+            Verb::Diff { run, stat, pass } => cli.diff(cli.client.run_id(run).await?, stat, pass).await.map(done),
             Verb::Merge { run } => cli.merge(cli.client.run_id(run).await?).await.map(done),
             Verb::Gc => cli.gc().await,
             Verb::Init { template, file, given } => cli.init(template.as_deref(), file, given).map(done),
-            Verb::Pause(which) => cli.switch("pause", which.name, Command::Brake).await.map(done),
-            Verb::Resume(which) => cli.switch("resume", which.name, Command::ResumeAll).await.map(done),
+            Verb::Pause(which) => match which.target {
+                Some(Target::Run(id)) => cli.hold(id).await.map(done),
+                Some(Target::Routine(name)) => cli.switch("pause", Some(name), Command::Brake).await.map(done),
+                None => cli.switch("pause", None, Command::Brake).await.map(done),
+            },
+            Verb::Resume(which) => match which.target {
+                Some(Target::Run(id)) => cli.let_go(id).await.map(done),
+                Some(Target::Routine(name)) => cli.switch("resume", Some(name), Command::ResumeAll).await.map(done),
+                None => cli.switch("resume", None, Command::ResumeAll).await.map(done),
+            },
             Verb::Rm { name } => cli.remove(&name).await.map(done),
             Verb::Reload => cli.reload().await,
-            Verb::Runs { name, count } => cli.runs(name, count).await.map(done),
+            Verb::Runs { name, count, since, outcome, grep } => {
+                cli.runs(name, since, outcome, grep, count).await.map(done)
+            }
             Verb::Events { name, count } => cli.events(name, count).await.map(done),
             Verb::Retry { target } => cli.retry(target).await.map(done),
             Verb::Show { run } => cli.show(cli.client.run_id(run).await?).await.map(done),
-            Verb::Logs { target, follow } => cli.logs(target, follow).await.map(done),
+            Verb::Logs { target, prompt: true, pass, .. } => {
+                cli.prompt(cli.client.run_id(target).await?, pass).await.map(done)
+            }
+            Verb::Logs { target, follow, .. } => cli.logs(target, follow).await.map(done),
             Verb::Usage { name, since, by, csv } => cli.usage(name, since, by, csv).await.map(done),
             Verb::Doctor => cli.doctor().await,
             Verb::InstallService { print } => cli.install_service(print).map(done),
@@ -144,15 +165,25 @@ impl Cli {
 
     /// Sends a command to the daemon. With none, the service takes the few that need none.
     async fn command_anyhow(&self, path: &str, body: &impl serde::Serialize, command: Command) -> Result<Receipt> {
+        let needs_history = !matches!(command, Command::Brake);
+        self.post_or(path, body, needs_history, async |service| service.command(command).await).await
+    }
+
+    /// Asks the daemon, or with none, has the service do it `here`.
+    async fn post_or<T: serde::de::DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl serde::Serialize,
+        needs_history: bool,
+        here: impl AsyncFnOnce(Service) -> Result<T>,
+    ) -> Result<T> {
         match self.client.change(reqwest::Method::POST, path, body).await {
-            Err(down)
-                if down.kind == FaultKind::DaemonDown
-                    && (matches!(command, Command::Brake) || self.places.database().exists()) =>
-            {
-                let obeyed = self.alone().await?.command(command).await;
-                obeyed.map_err(|fault| if fault.kind == FaultKind::DaemonDown { down } else { fault })
+            Err(down) if down.kind == FaultKind::DaemonDown && (!needs_history || self.places.database().exists()) => {
+                here(self.alone().await?)
+                    .await
+                    .map_err(|fault| if fault.kind == FaultKind::DaemonDown { down } else { fault })
             }
-            receipt => receipt,
+            reply => reply,
         }
     }
 

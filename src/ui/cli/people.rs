@@ -29,7 +29,7 @@ impl Cli {
         self.goes_on(id).await
     }
 
-    async fn goes_on(&self, id: RunId) -> Result<()> {
+    pub(super) async fn goes_on(&self, id: RunId) -> Result<()> {
         self.print(&self.client.bare_run(id).await?, |run| match run.state {
             RunState::Ended => runs::summary(run),
             RunState::Waiting if run.trigger != Cause::Foreground => runs::summary(run),

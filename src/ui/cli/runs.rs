@@ -4,25 +4,42 @@ use jiff::Timestamp;
 
 use super::Cli;
 use super::style::{self, BOLD, DIM, paint, plain};
+use crate::daemon::report::RunQuery;
 use crate::daemon::report::words::took;
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
-use crate::model::run::Run;
+use crate::model::run::{Outcome, Run};
 use crate::model::text::one_line;
 use crate::model::tokens::Tokens;
 use crate::system::os::clock;
 
 impl Cli {
-    pub(super) async fn runs(&self, name: Option<RoutineName>, count: u32) -> Result<()> {
-        let query = [("routine", name.as_ref().map(RoutineName::to_string)), ("n", Some(count.to_string()))];
+    pub(super) async fn runs(
+        &self,
+        routine: Option<RoutineName>,
+        since: Option<String>,
+        outcome: Option<Outcome>,
+        grep: Option<String>,
+        count: u32,
+    ) -> Result<()> {
+        let none =
+            if since.is_some() || outcome.is_some() || grep.is_some() { "No run matches." } else { "No runs yet." };
+        let wanted = RunQuery { routine, since: since.as_deref().map(str::parse).transpose()?, outcome, grep };
+        let query = [
+            ("routine", wanted.routine.as_ref().map(RoutineName::to_string)),
+            ("n", Some(count.to_string())),
+            ("since", since),
+            ("outcome", outcome.map(|it| it.to_string())),
+            ("grep", wanted.grep.clone()),
+        ];
         let runs = self
             .client
             .read("runs", &query, |reports| {
-                let mut runs = reports.runs(name.as_ref(), count)?;
+                let mut runs = reports.find_runs(&wanted, count)?;
                 self.client.make_whole(reports, &mut runs).map(|()| runs)
             })
             .await?;
-        self.print(&runs, |runs| if runs.is_empty() { "No runs yet.".to_owned() } else { list(runs, clock::now()) });
+        self.print(&runs, |runs| if runs.is_empty() { none.to_owned() } else { list(runs, clock::now()) });
         Ok(())
     }
 

@@ -30,6 +30,7 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
         ("reason", run.reason.as_ref().map(plain)),
         ("proof", detail.proof.as_ref().map(plain)),
         ("waits for", run.waits_for.map(|what| what.words().to_owned())),
+        ("held", detail.held.then(|| format!("by you, until `loopctl resume {}`", run.id))),
         ("trigger", Some(format!("{}, revision {}", run.trigger, run.revision))),
         (
             "item",
@@ -45,6 +46,7 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
         ("started", run.started_at.filter(|_| run.skip.is_none()).map(|at| style::moment(at, now))),
         ("took", took(run, now).map(|took| format!("{took}, {}", counted(run.passes, "pass", "passes")))),
         ("tasks", run.progress.as_ref().map(|progress| format!("{progress} done"))),
+        ("blocked", run.progress.as_ref().filter(|it| !it.blocked.is_empty()).map(|it| plain(it.blocked.join("\n")))),
         ("tokens", classes(&run.usage)),
         ("cost", style::dollars(&run.usage)),
         (
@@ -113,6 +115,7 @@ fn pass(pass: &Pass, whole_reply: Option<&String>, happenings: Vec<Fact>) -> Str
             ("status", pass.status.as_ref().map(plain)),
             ("changed", pass.diffstat.as_ref().map(changes)),
             ("commit", pass.commit.as_ref().map(plain)),
+            ("session", pass.session.as_ref().map(|it| plain(it.as_str()))),
             ("reply", whole_reply.map(plain).or(pass.reply.as_ref().map(|reply| one_line(reply, 200)))),
             ("until", pass.check.as_ref().map(plain)),
         ]
@@ -147,6 +150,11 @@ fn happening(entry: &Entry) -> Option<Fact> {
         TimelineEvent::Check { holds, text } => ("check", paint(if *holds { GOOD } else { BAD }, text)),
         TimelineEvent::Review(it) => ("review", review(it)),
         TimelineEvent::Experiment(_) => return None,
+        TimelineEvent::Told { text } => ("told", plain(text)),
+        TimelineEvent::Blocked { text } => ("blocked", paint(BAD, text)),
+        TimelineEvent::Revised { text } => ("revised", plain(text)),
+        TimelineEvent::Undone { text, .. } => ("undone", plain(text)),
+        TimelineEvent::Attached { text } => ("attached", plain(text)),
         TimelineEvent::Approved => ("approved", "by the owner".to_owned()),
         TimelineEvent::Rejected { text } => ("rejected", or(text, "by the owner")),
         TimelineEvent::Continued { text } => ("continued", or(text, "by the owner")),

@@ -17,6 +17,7 @@ impl Cli {
     pub(super) async fn ui(&self, opens: bool) -> Result<()> {
         let links: Links = self.client.change(Method::POST, "ui", &()).await?;
         self.print(&json!({ "url": links.url }), |_| links.url.clone());
+        links.local_url.iter().for_each(|url| warn(&format!("on this machine, {url}")));
         if !(opens && !self.json && open(&links.single_use_url)) && std::io::stderr().is_terminal() {
             warn("open this link within ten minutes; whoever has it can control loopd");
         }

@@ -15,6 +15,7 @@ fn advice(remedy: &Remedy) -> Option<String> {
         Remedy::Reply { .. } => "answer it in the inbox".to_owned(),
         Remedy::Approve { .. } => "approve or reject it in the inbox".to_owned(),
         Remedy::Continue { .. } => "raise that limit in its routine".to_owned(),
+        Remedy::ResumeRun { run } => format!("press Resume on the page of run {run} first"),
         Remedy::SeeRoutines => "Fleet lists the routines".to_owned(),
         Remedy::SeeRuns | Remedy::SeeEvents => "each routine's page lists its own".to_owned(),
         Remedy::SeeInbox => "the inbox lists what needs you".to_owned(),

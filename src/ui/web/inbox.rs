@@ -33,7 +33,7 @@ pub fn item(viewer: &Viewer, item: &Item) -> Value {
     let tone = match item.kind {
         _ if item.cleared => Tone::Idle,
         kind if kind.is_bad_news() => Tone::Bad,
-        Kind::Question | Kind::Approval | Kind::Escalation | Kind::Warning => Tone::Wary,
+        Kind::Question | Kind::Approval | Kind::Escalation | Kind::Warning | Kind::Blocked => Tone::Wary,
         _ => Tone::Good,
     };
     let title = alert::title(item, false).replace("over_budget", "over budget").replace("timed_out", "timed out");

@@ -61,6 +61,7 @@ pub async fn run(State(service): State<Service>, Path(id): Path<String>, Query(h
             "run": viewer.run(&detail.run),
             "request": request.map(|item| inbox::item(&viewer, &item)),
             "can_continue": can_continue,
+            "is_held": detail.held,
             "merged": detail.merged,
             "proof": detail.proof.as_ref().map(ToString::to_string),
             "meter": detail.meter,

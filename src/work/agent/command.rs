@@ -72,6 +72,7 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
         arg.split("{prompt}").map(|part| part.replace("{prompt_file}", &file)).collect::<Vec<_>>().join(&task.prompt)
     };
     let mut it = Invocation {
+        listens: false,
         args: written().map(fill).collect(),
         env: vec![
             ("LOOPD_MODEL".to_owned(), profile.model.clone()),

@@ -12,7 +12,7 @@ use super::opencode::Opencode;
 use super::own::Own;
 use super::route::{Provider, Variables};
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::{Access, AgentKind, Context, Profile};
+use crate::model::agent::{Access, AgentKind, Context, Profile, SessionId};
 use crate::model::fault::Diagnostic;
 use crate::model::step::AgentTask;
 
@@ -35,6 +35,11 @@ pub trait Agent: Sync {
 
     /// Its command line, and what reads its output.
     fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>);
+
+    /// What opens its own interface on a conversation. `None` for one that has none.
+    fn interface(&self, _: &Profile, _: &SessionId) -> Option<Interface> {
+        None
+    }
 
     fn provider(&self, profile: &Profile) -> Option<Provider>;
 
@@ -76,6 +81,19 @@ pub trait Agent: Sync {
     /// Refuses what no change of the daemon's variables would cure.
     fn fits(&self, _: &Profile, _: Context) -> Result<(), Diagnostic> {
         Ok(())
+    }
+}
+
+pub struct Interface {
+    pub args: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+    /// Where it looks for the key that `api_key_env` names.
+    pub key_variable: &'static str,
+}
+
+impl Interface {
+    pub fn of(args: &[&str], key_variable: &'static str) -> Self {
+        Self { args: args.iter().map(|arg| (*arg).to_owned()).collect(), env: Vec::new(), key_variable }
     }
 }
 

@@ -57,6 +57,16 @@ pub struct Summary {
     pub trouble: Option<ProviderError>,
     pub denied: Vec<Denial>,
     pub session: Option<SessionId>,
+    /// How many messages it took in after its prompt.
+    pub words_taken: usize,
+}
+
+/// Whether an agent whose input is still open can be told more.
+pub enum Listening {
+    NotYet,
+    /// With what makes a text its next message.
+    Now(fn(&str) -> String),
+    Over,
 }
 
 impl Summary {
@@ -74,6 +84,10 @@ pub trait Decoder: Send + Sync {
     fn poll(&mut self, _events: &mut Vec<Event>) {}
 
     fn finish(&mut self, exit_code: Option<i32>, events: &mut Vec<Event>) -> Summary;
+
+    fn listening(&self) -> Listening {
+        Listening::Over
+    }
 
     /// A tool is running, so silence is not idleness.
     fn is_using_tool(&self) -> bool {
@@ -154,6 +168,8 @@ pub struct Invocation {
     /// `None` removes a variable.
     pub env: Vec<(String, Option<String>)>,
     pub input: Option<String>,
+    /// More may follow `input`.
+    pub listens: bool,
     /// To be written before it starts.
     pub files: Vec<(PathBuf, String)>,
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use tokio::time::MissedTickBehavior;
 
-use super::Workspace;
 use super::launch::Plan;
+use super::live_words::LiveWords;
 use super::process::{Ended, Process};
 use super::record::Record;
+use super::{Workspace, prompts};
 use crate::model::fault::Result;
 use crate::model::limit::Refusal;
 use crate::model::routine::Timeouts;
@@ -67,8 +68,9 @@ impl Workspace {
         let account = Account::new(ledger, &self.site.prices, provider.as_deref());
         let mut record = Record::new(&mut self.transcript, &self.environment.secrets);
         let mut meter = Meter { account: &account, proxy: proxy.as_ref(), was_bypassed: false };
+        let mut words = LiveWords::new(self.words.clone(), task.listens_after);
         let following = async {
-            let ended = follow(&mut process, &mut *decoder, &mut record, &mut meter).await;
+            let ended = follow(&mut process, &mut *decoder, &mut record, &mut meter, &mut words).await;
             proxy.iter().for_each(Proxy::close);
             ended
         };
@@ -82,6 +84,13 @@ impl Workspace {
         };
         meter.book(record.take(events)).await;
         let (reply, complaints) = record.finish(summary.reply.as_deref());
+
+        let taken = words.taken(summary.words_taken);
+        for word in taken {
+            let _ =
+                prompts::add(&self.folder, pass, &self.mask(&format!("\n--- while it worked ---\n\n{}\n", word.text)));
+        }
+        let heard = taken.last().map(|word| word.id);
 
         let mask = |text: &str, max| one_line(&self.environment.secrets.mask(text), max);
         let traffic = proxy.as_ref().map(|proxy| proxy.traffic().clone()).unwrap_or_default();
@@ -117,7 +126,7 @@ impl Workspace {
         let session = summary.session.filter(|_| has_spent).or(task.resume.clone());
         let session = session.filter(|_| !end.is(ProviderErrorKind::Overflow));
         let unbooked = account.into_unbooked();
-        Ok((WorkReport { end, reply, remarks, denied, changes: None, session, unbooked }, has_spent))
+        Ok((WorkReport { end, reply, remarks, denied, changes: None, session, heard, unbooked }, has_spent))
     }
 }
 
@@ -127,6 +136,7 @@ async fn follow(
     decoder: &mut dyn Decoder,
     record: &mut Record<'_>,
     meter: &mut Meter<'_, impl Ledger>,
+    words: &mut LiveWords,
 ) -> Ended {
     let mut poll = tokio::time::interval(POLL);
     poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -141,6 +151,7 @@ async fn follow(
             },
             _ = poll.tick() => decoder.poll(&mut events),
         }
+        words.pass_on(&mut process.supervised, decoder, &mut events);
         process.is_busy = decoder.is_using_tool();
         let pulse = meter.proxy.map_or(0, |proxy| proxy.traffic().pulse);
         if std::mem::replace(&mut last_pulse, pulse) != pulse {

@@ -91,7 +91,7 @@ impl<L: Ledger> Checker<'_, L> {
                 ))
                 .await
             }
-            Check::Tasks { tasks } => Ok(self.workspace.tasks(tasks)),
+            Check::Tasks { tasks } => Ok(self.workspace.tasks(tasks, &step.blocked)),
             Check::Promise { promise } => {
                 let holds = tags::promises(&step.reply, promise);
                 let summary =

@@ -8,9 +8,11 @@ use super::folder::Contents;
 use super::protect::Protected;
 use crate::model::check::{Finding, Proof, Verdict};
 use crate::model::fault::{Fault, Result};
-use crate::model::story::{Diffstat, Progress};
+use crate::model::story::{Blocked, Diffstat, Progress};
 use crate::rules::todo;
 use crate::system::os::runtime::blocking;
+
+const MAX_NAMED: usize = 10;
 
 /// A folder at one moment.
 #[derive(Default)]
@@ -87,13 +89,23 @@ impl Workspace {
         text.map(|text| self.environment.secrets.mask(&text))
     }
 
-    pub fn progress(&self, file: &str) -> Result<Progress, String> {
-        todo::progress(&self.read_own(file).map_err(|fault| fault.to_string())?).map_err(|why| format!("{file}: {why}"))
+    pub fn progress(&self, file: &str, blocked: &[Blocked]) -> Result<Progress, String> {
+        todo::progress(&self.read_own(file).map_err(|fault| fault.to_string())?, blocked)
+            .map_err(|why| format!("{file}: {why}"))
     }
 
     /// The `tasks` check.
-    pub(super) fn tasks(&self, file: &str) -> Finding {
-        match self.progress(file) {
+    pub(super) fn tasks(&self, file: &str, blocked: &[Blocked]) -> Finding {
+        match self.progress(file, blocked) {
+            Ok(progress) if progress.next.is_none() && !progress.blocked.is_empty() => {
+                let (first, rest) = progress.blocked.split_at(progress.blocked.len().min(MAX_NAMED));
+                let more = if rest.is_empty() { String::new() } else { format!(", and {} more", rest.len()) };
+                let summary = format!(
+                    "{progress} tasks in {file} are done, and the rest are blocked: {}{more}",
+                    first.join(", ")
+                );
+                Finding { is_impossible: true, ..Finding::of(false, Proof::Claimed, summary) }
+            }
             Ok(progress) => {
                 Finding::of(progress.next.is_none(), Proof::Claimed, format!("{progress} tasks in {file} are done"))
             }

@@ -24,8 +24,16 @@ pub(super) async fn ask(
         Ok(Some(gauge)) => return unanswered(Verdict::NoAnswer, &format!("was not asked, with {gauge}")),
         Err(fault) => return unanswered(Verdict::NoAnswer, &format!("was not asked: {fault}")),
     }
-    let prompt = prompt::for_judge(goal, &step.reply, workspace.site.child_of.as_ref().map(|(_, item)| &**item));
-    let task = AgentTask { profile: profile.clone(), access: Access::Read, prompt, resume: None, is_kept: false };
+    let prompt =
+        prompt::for_judge(goal, &step.reply, workspace.site.child_of.as_ref().map(|(_, item)| &**item), &step.words);
+    let task = AgentTask {
+        profile: profile.clone(),
+        access: Access::Read,
+        prompt,
+        resume: None,
+        is_kept: false,
+        listens_after: None,
+    };
     let report = workspace.agent(&task, Role::Judge, step.pass, step.timeouts, *ledger).await;
     let WorkReport { end, reply, unbooked, denied, .. } =
         report.unwrap_or_else(|fault| WorkReport::new(WorkEnd::Failed(fault.to_string())));

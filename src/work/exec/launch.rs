@@ -110,6 +110,7 @@ impl Workspace {
             args: invocation.args,
             env,
             input: invocation.input,
+            keeps_input_open: invocation.listens,
             writable,
             ..Launch::default()
         };

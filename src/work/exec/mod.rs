@@ -11,8 +11,10 @@ mod http;
 mod ignores;
 mod judge;
 mod launch;
+mod live_words;
 mod originals;
 mod process;
+pub mod prompts;
 mod protect;
 mod prove;
 mod pull_request;
@@ -30,6 +32,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::sync::watch;
+
 pub use self::capture::too_many;
 use self::environment::Environment;
 use self::guards::Look;
@@ -40,6 +44,7 @@ use crate::model::agent::AccountKey;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
+use crate::model::steering::LiveWord;
 use crate::model::step::{Ledger, Role, Site, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::task::Subject;
 use crate::model::tokens::Call;
@@ -76,6 +81,7 @@ pub struct Workspace {
     environment: Environment,
     transcript: Transcript,
     stop: StopSignal,
+    words: watch::Receiver<Vec<LiveWord>>,
     last_look: Arc<Look>,
 }
 
@@ -95,6 +101,7 @@ impl Workspace {
             mark: mark(&places, site.run),
             environment: Environment::new(&site, &config, places.home.as_deref(), &notes),
             notes,
+            words: watch::channel(Vec::new()).1,
             last_look: Arc::default(),
             conversation: match site.child_of {
                 Some(_) => places.run(site.run).join("conversation/kept.json"),
@@ -110,6 +117,15 @@ impl Workspace {
             transcript,
             stop,
         }
+    }
+
+    /// With what its owner says while a pass is at work.
+    pub fn hearing(self, words: watch::Receiver<Vec<LiveWord>>) -> Self {
+        Self { words, ..self }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.environment.secrets.mask(text)
     }
 
     pub fn git(&self) -> RunGit {

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use super::{folder, protect};
 use crate::model::fault::{Fault, Result};
 use crate::model::proof::{CommitId, OwnRules};
+use crate::model::steering::OwnersWork;
 use crate::rules::proof::{Own, OwnFiles, Part};
 use crate::system::os::files;
 
@@ -42,6 +43,24 @@ impl Originals {
             files.extend(digest.map(|digest| (path.to_owned(), Original { digest: Some(digest), commit: None })));
         }
         Ok(Self { rules, files })
+    }
+
+    /// Returns whether `work` has any of them.
+    pub fn accept(&mut self, rules: OwnRules, work: &OwnersWork, dir: &Path) -> Result<bool> {
+        let own = OwnFiles::new(&rules);
+        let owners: Vec<_> = work.paths.iter().filter(|path| own.kind(Path::new(path)).is_some()).cloned().collect();
+        let named = own
+            .named()
+            .filter_map(|it| it.to_str())
+            .filter(|it| !self.files.contains_key(*it) && dir.join(it).exists());
+        let mut has_changed = false;
+        for path in named.map(str::to_owned).chain(owners).collect::<Vec<_>>() {
+            let now = Original { digest: digest(&own, dir, &path)?, commit: work.commit.clone() };
+            let before = self.files.insert(path.clone(), now.clone()).and_then(|it| it.digest);
+            has_changed |= work.paths.contains(&path) && before.is_some() && before != now.digest;
+        }
+        self.rules = rules;
+        Ok(has_changed)
     }
 
     pub fn changed(&self, dir: &Path) -> Result<BTreeMap<String, Original>> {

@@ -75,6 +75,20 @@ impl Protected {
         if memory.excused.len() > known { self.save(&memory) } else { Ok(()) }
     }
 
+    /// Remembers these as they are now.
+    pub fn accept(&self, paths: &[String]) -> Result<(), Fault> {
+        let Some(mut memory) = os::files::read_json::<Memory>(&self.memory)? else { return Ok(()) };
+        let mut now = self.now(&memory).map_err(|error| self.fault(&error))?;
+        for path in paths {
+            memory.matches.remove(path);
+            memory.matches.extend(now.remove_entry(path));
+            if memory.specs.remove(path).is_some() {
+                memory.specs.extend(self.specs(std::slice::from_ref(path)));
+            }
+        }
+        os::files::write_json(&self.memory, &memory)
+    }
+
     pub fn fault(&self, error: &io::Error) -> Fault {
         Fault::io("take note of the protected files in", &self.dir, error)
     }

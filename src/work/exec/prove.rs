@@ -1,7 +1,7 @@
 //! Gathering the evidence for a goal that holds: a try in a clean checkout, and one with the check's own files as
 //! they were. `rules/policy/proof.rs` weighs it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -27,6 +27,8 @@ struct Edits {
     rules: OwnRules,
     changed: BTreeMap<String, Original>,
     added_tests: Vec<PathBuf>,
+    /// All that count as the owner's, though some may be newer than the start.
+    known: BTreeSet<String>,
 }
 
 enum Halt {
@@ -157,7 +159,8 @@ impl<L: Ledger> Prover<'_, L> {
         blocking(move || {
             let originals: Originals = files::read_json(&file)?.unwrap_or_default();
             let (changed, has_tests) = (originals.changed(&dir)?, originals.has_tests());
-            Ok((Edits { rules: originals.rules, changed, added_tests: Vec::new() }, has_tests))
+            let known = originals.files.into_keys().collect();
+            Ok((Edits { rules: originals.rules, changed, added_tests: Vec::new(), known }, has_tests))
         })
         .await
     }
@@ -250,7 +253,7 @@ impl Edits {
         let Some(start) = trail.start() else { return Ok(None) };
         let (own, differences) = (OwnFiles::new(&self.rules), trail.differences(&start, commit)?);
         for (path, _) in differences.iter().filter(|(path, is_new)| *is_new && !path.starts_with("..")) {
-            match own.kind(path) {
+            match own.kind(path).filter(|_| !self.known.contains(&*path.to_string_lossy())) {
                 Some(Own::Test) => self.added_tests.push(path.clone()),
                 // With no tests at the start, the run had to say how its own are run.
                 Some(Own::Setting) if has_tests => {

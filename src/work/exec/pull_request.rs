@@ -6,17 +6,12 @@ use crate::model::period::Period;
 use crate::model::pull::{Fetched, PullWork};
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, WorkEnd};
+use crate::model::text::shell_word;
 use crate::system::git::{self, Git, Remotes};
 use crate::system::os::keeper::Launch;
 use crate::system::os::runtime::blocking;
 
 const TIMEOUTS: Timeouts = Timeouts { total: Period::minutes(10), idle: None };
-
-/// A branch's name may hold what a shell would act on.
-fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
-    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
-}
 
 impl Workspace {
     fn git_in_checkout(&self) -> Git {

@@ -106,10 +106,14 @@ impl Workspace {
         self.git().on(tree, export).await
     }
 
-    pub(super) async fn peek(&mut self, tree: Worktree, options: Vec<String>) -> Result<Bytes> {
+    pub(super) async fn peek(&mut self, tree: Worktree, pass: Option<u32>, options: Vec<String>) -> Result<Bytes> {
         let look = format!("look in {} on the worker", tree.folder.display());
         let diff = move |git: &Git, tree: &Worktree| {
-            git::diff(git, tree, &options.iter().map(String::as_str).collect::<Vec<_>>())
+            let options: Vec<_> = options.iter().map(String::as_str).collect();
+            pass.map_or_else(
+                || git::diff(git, tree, &options),
+                |it| git::diff_of_pass(&tree.run_folder(), it, &options),
+            )
         };
         match self.git().on(tree, diff).await? {
             diff if diff.len() as u64 > MAX_RETURNED => Err(Fault::conflict("its changes are over 64 MiB").fix(look)),

@@ -11,10 +11,11 @@ use crate::model::check::Finding;
 use crate::model::fan::Items;
 use crate::model::fault::{Fault, Result};
 use crate::model::metric::{Metric, Score};
-use crate::model::proof::{Checkpoint, Evidence, Outset, OwnRules, Parting, ProveStep};
+use crate::model::proof::{Checkpoint, CommitId, Evidence, Outset, OwnRules, Parting, ProveStep};
 use crate::model::routine::Timeouts;
+use crate::model::steering::OwnersWork;
 use crate::model::step::{CheckReport, CheckStep, Ledger, Stop, WorkEnd, WorkReport, WorkStep};
-use crate::model::story::Progress;
+use crate::model::story::{Blocked, Progress};
 use crate::model::worktree::{Purpose, Worktree};
 use crate::system::git::{self, Candidate};
 use crate::system::os::runtime::blocking;
@@ -83,7 +84,7 @@ steps! { |workspace, ledger|
     WriteChildren(json: String) -> () = workspace.write_children(&json);
     ReadPrompt(file: PathBuf, is_masked: bool) -> String = workspace.read(&file, is_masked);
     ReadOwn(file: String) -> Option<String> = Ok(workspace.read_own(&file).ok());
-    ReadProgress(file: String) -> Option<Progress> = Ok(workspace.progress(&file).ok());
+    ReadProgress(file: String, blocked: Vec<Blocked>) -> Option<Progress> = Ok(workspace.progress(&file, &blocked).ok());
     Choose(agent: Wanted) -> Chosen = workspace.choose(&agent);
     Work(step: WorkStep) -> WorkReport = Ok(workspace.work(&step, ledger).await);
     Check(step: CheckStep) -> CheckReport = Ok(check::run(workspace, &step, ledger).await);
@@ -105,6 +106,7 @@ steps! { |workspace, ledger|
     TakeCheckpoint(tree: Option<Worktree>, pass: u32, parting: Parting) -> Option<Checkpoint> =
         workspace.checkpoint(tree, pass, parting).await;
     Prove(step: ProveStep) -> Result<Evidence, Stop> = prove::run(workspace, &step, ledger).await;
+    Accept(work: OwnersWork, rules: Option<OwnRules>) -> bool = workspace.accept(work, rules).await;
     PassOn(accepts: bool) -> () = workspace.pass_on(accepts).await;
 
     SaveOriginals(tree: Worktree) -> () = blocking(move || git::save_originals(&tree)).await;
@@ -121,6 +123,8 @@ steps! { |workspace, ledger|
     FindHome() -> Option<PathBuf> = Ok(crate::system::os::places::user_home());
     UpdateClone(url: String) -> Result<PathBuf, Stop> = workspace.update_clone(&url).await;
     Export(tree: Worktree) -> super::remote::Returned = workspace.export(tree).await;
-    Peek(tree: Worktree, options: Vec<String>) -> crate::model::pool::Bytes = workspace.peek(tree, options).await;
+    Peek(tree: Worktree, pass: Option<u32>, options: Vec<String>) -> crate::model::pool::Bytes =
+        workspace.peek(tree, pass, options).await;
+    Undo(tree: Worktree, to: u32) -> CommitId = workspace.git().on(tree, move |git, tree| git::undo(git, tree, to)).await;
     Import(tree: Worktree, bundle: crate::model::pool::Bytes) -> () = workspace.import(tree, bundle).await;
 }

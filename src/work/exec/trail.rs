@@ -7,6 +7,7 @@ use super::originals::{Original, Originals, Unaccepted};
 use crate::model::agent::Env;
 use crate::model::fault::{Fault, Result};
 use crate::model::proof::{Checkpoint, Outset, OwnRules, Parting};
+use crate::model::steering::OwnersWork;
 use crate::model::worktree::Worktree;
 use crate::system::git::{Moment, Trail};
 use crate::system::leaks::{self, Leak};
@@ -87,6 +88,22 @@ impl Workspace {
             files::write_json(&file, &originals)
         };
         blocking(take).await.map(|()| outset)
+    }
+
+    /// What its owner has changed, and what new `rules` name, are no edits of the run's. Returns whether any of the
+    /// check's own files is among the first.
+    pub(super) async fn accept(&self, work: OwnersWork, rules: Option<OwnRules>) -> Result<bool> {
+        let (dir, skip, file) = (self.site.dir.clone(), self.places.state.clone(), self.originals_file());
+        let protected = self.protected();
+        blocking(move || {
+            protected.accept(&work.paths)?;
+            let Some(rules) = rules else { return Ok(false) };
+            let mut originals =
+                files::read_json(&file)?.map_or_else(|| Originals::take(rules.clone(), &dir, &skip), Ok)?;
+            let has_new_tests = originals.accept(rules, &work, &dir)?;
+            files::write_json(&file, &originals).map(|()| has_new_tests)
+        })
+        .await
     }
 
     pub(super) async fn checkpoint(

@@ -39,6 +39,10 @@ impl Mock {
         let mut server = Command::new("python3");
         server.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/mock_model.py"));
         server.args(["--port", &address.port().to_string(), "--script"]).arg(script_file).arg("--log").arg(&log);
+        if script["keeps_bodies"] == true {
+            std::fs::create_dir(log.with_extension("bodies")).unwrap();
+            server.arg("--dump").arg(log.with_extension("bodies"));
+        }
         let mock = Self { server: server.spawn().unwrap(), log, url: format!("http://{address}") };
         until("the mock", || TcpStream::connect(address).is_ok());
         mock
@@ -46,6 +50,14 @@ impl Mock {
 
     pub fn requests(&self) -> Vec<Value> {
         std::fs::read_to_string(&self.log).unwrap_or_default().lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    /// Those of the calls that it billed, if its script has `keeps_bodies`.
+    pub fn bodies(&self) -> Vec<String> {
+        let file = |call: &Value| {
+            self.log.with_extension("bodies").join(format!("req{:03}.json", call["seq"].as_u64().unwrap()))
+        };
+        self.calls().iter().map(|call| std::fs::read_to_string(file(call)).unwrap_or_default()).collect()
     }
 
     /// The requests that it billed.

@@ -10,8 +10,10 @@ use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
 use crate::model::limit::Window;
 use crate::model::routine::{Format, MAX_ROUTINES, Routine, Snapshot};
+use crate::model::run::Cause;
 use crate::model::schedule_state::{Origin, Phase, RoutineState};
 use crate::rules::budget;
+use crate::rules::lifecycle::OpenRun;
 use crate::rules::routine;
 use crate::rules::schedule::phases;
 use crate::system::store::Record;
@@ -34,7 +36,34 @@ pub(super) fn add(tx: &mut Tx<'_>, offers: Vec<Offer>, replace: bool) -> Result<
             let message = format!("{} and {} are both named `{name}`", other.display(), file.display());
             return Err(Fault::bad_input(message).fix("give one of them another `name`"));
         }
-        accept(tx, offer, Origin::Added, |_, _| replace, &mut count)?;
+        let name = name.clone();
+        accept(tx, offer, Origin::Added, |_, _| replace, Purpose::NewRuns, &mut count)?;
+        note_runs_behind(tx, &name)?;
+    }
+    Ok(())
+}
+
+/// For a run that is to take it, so a routine that has finished does not start over.
+pub(super) fn add_for_run(tx: &mut Tx<'_>, offer: Offer, replace: bool) -> Result<()> {
+    accept(tx, offer, Origin::Added, |_, _| replace, Purpose::OneRun, &mut None)
+}
+
+#[derive(PartialEq)]
+enum Purpose {
+    NewRuns,
+    OneRun,
+}
+
+fn note_runs_behind(tx: &mut Tx<'_>, name: &RoutineName) -> Result<()> {
+    let has_begun = |run: &OpenRun| run.loops && (run.keeps_revision() || run.state.is_at_work());
+    let open = tx.db.open_runs_of(name)?.into_iter();
+    for run in open.filter(|run| has_begun(run) && run.parent.is_none() && run.cause != Cause::Foreground) {
+        let page = tx.named(name)?;
+        let own = Routine {
+            path: page.routine.path.clone(),
+            ..Routine::clone(&tx.revision_for(&page, Some(run.revision)).0)
+        };
+        tx.receipt.behind.extend((own.goes_on() && own != *page.routine).then_some(run.id));
     }
     Ok(())
 }
@@ -49,7 +78,7 @@ pub fn sync(tx: &mut Tx<'_>, findings: Vec<Finding>) -> Result<()> {
                 let may_take = |record: &Record, file: &Path| {
                     record.origin == Origin::Folder && in_place_of.as_deref() == Some(file)
                 };
-                accept(tx, offer, Origin::Folder, may_take, &mut count)
+                accept(tx, offer, Origin::Folder, may_take, Purpose::NewRuns, &mut count)
             }
             Finding::Left { name, file, reason } => leave(tx, &name, &file, reason),
         });
@@ -81,6 +110,7 @@ fn accept(
     offer: Offer,
     origin: Origin,
     may_take: impl Fn(&Record, &Path) -> bool,
+    purpose: Purpose,
     count: &mut Option<usize>,
 ) -> Result<()> {
     let Offer { snapshot, routine } = offer;
@@ -124,6 +154,7 @@ fn accept(
         }
         // The room that it makes is for the run that needed it, and not for a new one.
         Phase::Finished if !replaced && old.differs_only_in_limits(&routine) => (Vec::new(), Change::Updated),
+        Phase::Finished if edited && purpose == Purpose::OneRun => (Vec::new(), Change::Updated),
         Phase::Orphaned | Phase::Shelved if !edited && !replaced => {
             (phases::resume(&routine, standing, at), Change::Resumed)
         }

@@ -3,6 +3,7 @@
 
 mod accept;
 mod brake;
+mod chat;
 mod control;
 #[cfg(test)]
 mod day_tests;
@@ -11,6 +12,7 @@ mod plan;
 mod settle;
 #[cfg(test)]
 mod simulator;
+mod steer;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -24,7 +26,7 @@ use jiff::Timestamp;
 pub use self::accept::{Finding, leave_zone, sync};
 pub use self::plan::{claim, note_turn};
 pub use self::settle::{adopt_queue, recover, settle};
-use crate::daemon::command::{Command, Receipt};
+use crate::daemon::command::{Command, Receipt, Runs};
 use crate::daemon::ops::Ops;
 use crate::model::config::Config;
 use crate::model::fault::{FaultKind, Result};
@@ -33,6 +35,8 @@ use crate::model::notice::{Alert, Kind};
 use crate::model::routine::Routine;
 use crate::model::run::Run;
 use crate::model::schedule_state::{Phase, RoutineState};
+use crate::model::steering::LiveWord;
+use crate::model::step::Stop;
 use crate::rules::lifecycle::Ticket;
 use crate::rules::routine;
 use crate::rules::schedule::{Situation, phases};
@@ -49,6 +53,9 @@ pub enum Effect {
     Listen(Arc<Routine>, Revision, RoutineState, bool),
     /// Its limits hold for its runs at work too.
     Revised(Arc<Routine>),
+    /// For the runs at work.
+    Stop(Runs, Stop),
+    Tell(RunId, LiveWord),
     Ended(Closed, Box<Run>),
     /// A routine paused or finished by its own rules.
     Turned(RoutineName, RoutineState, String),
@@ -77,7 +84,10 @@ struct Page {
 pub fn obey(tx: &mut Tx<'_>, command: Command) -> Result<()> {
     match command {
         Command::Reload => Ok(()),
-        Command::Add { offers, replace } => accept::add(tx, offers, replace),
+        Command::Add { offers, replace, into: None } => accept::add(tx, offers, replace),
+        Command::Add { offers, replace, into: Some(run) } => steer::revise(tx, run, offers, replace),
+        Command::Steer(id, steer) => steer::obey(tx, id, steer),
+        Command::Chat(channel, update) => chat::take_in(tx, &channel, update),
         Command::Start { name, all_tasks } => control::start(tx, &name, all_tasks),
         Command::Refresh(name) => control::refresh(tx, &name),
         Command::TakeIn(name, checklist) => tasks::take_in(tx, &name, &checklist),

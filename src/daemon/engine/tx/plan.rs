@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{Effect, Page, Tx, events, settle, tasks};
 use crate::daemon::command::{Change, Changed};
+use crate::daemon::ops::LeftOff;
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::notice::{Alert, Kind};
@@ -156,7 +157,7 @@ pub(super) fn align_runs(tx: &mut Tx<'_>, page: &Page) -> Result<Busy> {
         let Some(run) = (if run.is_owned() { Some(run) } else { follow(tx, page, run, &facts)? }) else { continue };
         // A task's run leaves out the text that is due at a beat, so the beat must not be skipped for it.
         *match run.state {
-            _ if has_children => &mut busy.running,
+            _ if has_children || run.is_held => &mut busy.running,
             _ if run.cause == Cause::Task || tx.dying.contains(&run.id) => &mut busy.waiting,
             ref state if state.is_at_work() => &mut busy.running,
             State::Queued { .. } => &mut busy.queued,
@@ -175,7 +176,9 @@ pub(super) fn align_runs(tx: &mut Tx<'_>, page: &Page) -> Result<Busy> {
 
 /// Does with a run as admission says, and returns it unless that was its end.
 fn follow(tx: &mut Tx<'_>, page: &Page, run: OpenRun, facts: &Facts) -> Result<Option<OpenRun>> {
+    let held = LeftOff::Held.describe(run.id);
     let (event, reason) = match (admit(&run, facts), &run.state) {
+        (Verdict::Wait(Wait::Pause), _) if run.is_held => (Event::Hold(Wait::Pause), Some(&*held)),
         (Verdict::Queue(new), State::Queued { turn, .. }) if new == *turn => return Ok(Some(run)),
         (Verdict::Wait(new), State::Waiting(wait)) if new == *wait => return Ok(Some(run)),
         (Verdict::Go | Verdict::Refuse(_), _) => return Ok(Some(run)),

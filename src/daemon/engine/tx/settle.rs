@@ -1,6 +1,6 @@
 //! Taking in the ends of runs, including those whose owner died.
 
-use super::{Effect, Tx, events, plan};
+use super::{Effect, Tx, events, plan, steer};
 use crate::daemon::ops::{Conclusion, Ops};
 use crate::model::fault::Result;
 use crate::model::id::RunId;
@@ -25,7 +25,7 @@ pub fn settle(tx: &mut Tx<'_>, id: RunId, conclusion: &Conclusion) -> Result<()>
 fn take_in(tx: &mut Tx<'_>, id: RunId, conclusion: &Conclusion) -> Result<()> {
     let Some(run) = tx.db.open_run(id)? else { return Ok(()) };
     match conclusion {
-        Conclusion::Ended(ending) => finish_run(tx, &run, ending),
+        Conclusion::Ended(ending) => finish_run(tx, &run, ending).and_then(|()| steer::after_end(tx, &run, ending)),
         _ if tx.db.is_asked_to_stop(id)? && !run.is_away => finish_run(tx, &run, &policy::stopped(Stop::Asked)),
         Conclusion::Waits(progress, left_off) => {
             // With a revision that no longer reads, there is nothing to go on with.

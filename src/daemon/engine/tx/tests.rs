@@ -124,6 +124,8 @@ impl World {
                 Effect::Watch(..)
                 | Effect::Listen(..)
                 | Effect::Revised(_)
+                | Effect::Stop(..)
+                | Effect::Tell(..)
                 | Effect::Ended(..)
                 | Effect::Turned(..) => {}
             }

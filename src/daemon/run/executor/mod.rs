@@ -15,6 +15,7 @@ use super::session::Leave;
 use crate::model::config::Config;
 use crate::model::fault::{Diagnostic, Fault, Result};
 use crate::model::pool::PoolName;
+use crate::model::proof::CommitId;
 use crate::model::step::{Role, Site, WorkReport};
 use crate::model::worktree::{Away, Worktree};
 use crate::rules::policy::RunProgress;
@@ -95,8 +96,17 @@ pub trait Pools: Sync {
     /// For a run that ended with no driver, or while its worker was away.
     fn fetch_back<'a>(&self, places: &'a Places, tree: Worktree) -> BoxFuture<'a, Result<Retired>>;
 
-    /// What a run that is still on its worker has changed so far. `options` are for `git diff`.
-    fn peek<'a>(&self, places: &'a Places, tree: &'a Worktree, options: &'a [&str]) -> BoxFuture<'a, Result<Vec<u8>>>;
+    /// What a run that is still on its worker has changed so far, or what one pass did. `options` are for `git diff`.
+    fn peek<'a>(
+        &self,
+        places: &'a Places,
+        tree: &'a Worktree,
+        pass: Option<u32>,
+        options: &'a [&str],
+    ) -> BoxFuture<'a, Result<Vec<u8>>>;
+
+    /// As [`git::undo`] does here.
+    fn undo<'a>(&self, places: &'a Places, tree: &'a Worktree, to: u32) -> BoxFuture<'a, Result<CommitId>>;
 
     /// Whether the server answers.
     fn probe<'a>(&self, config: &'a Config) -> BoxFuture<'a, Result<()>>;
@@ -139,7 +149,8 @@ pub(super) async fn open(job: &Job, progress: &RunProgress, kit: Kit) -> (Box<dy
         None => Ok(job.clone()),
     };
     let (Kit { transcript, locks, stop }, config, places) = (kit, job.config.clone(), job.places.clone());
-    (Box::new(Here(Workspace::new(site(job, progress), config, places, transcript, locks, stop))), arrived)
+    let workspace = Workspace::new(site(job, progress), config, places, transcript, locks, stop);
+    (Box::new(Here(workspace.hearing(job.words.clone()))), arrived)
 }
 
 fn site(job: &Job, progress: &RunProgress) -> Site {

@@ -42,3 +42,48 @@ CREATE TABLE payload_parts (
 
 ALTER TABLE runs ADD COLUMN proof TEXT;          -- JSON
 ALTER TABLE passes ADD COLUMN checkpoint TEXT;   -- a commit
+ALTER TABLE passes ADD COLUMN session TEXT;
+
+ALTER TABLE runs ADD COLUMN held TEXT;                               -- JSON, while its owner holds this one run
+ALTER TABLE runs ADD COLUMN is_complete INTEGER NOT NULL DEFAULT 0;  -- its `history` is kept only for `tell`
+CREATE INDEX runs_by_outcome ON runs (outcome, ended_at) WHERE outcome IS NOT NULL;
+
+-- What its owner has told a run, or done to it. The run's `history` has the last id that it has taken in.
+CREATE TABLE orders (
+    id   INTEGER PRIMARY KEY AUTOINCREMENT,
+    run  INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    what TEXT NOT NULL -- JSON
+) STRICT;
+CREATE INDEX orders_by_run ON orders (run, id);
+
+-- What a message's buttons carry. `item` is the inbox's, for a question or a request for approval.
+CREATE TABLE codes (
+    code       TEXT PRIMARY KEY,
+    channel    TEXT NOT NULL,
+    run        INTEGER,
+    item       INTEGER,
+    made_at    INTEGER NOT NULL,
+    has_braked INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+
+-- The service's own id of each message with a code, which a typed reply names.
+CREATE TABLE chat_posts (
+    channel TEXT NOT NULL,
+    post    TEXT NOT NULL,
+    code    TEXT NOT NULL REFERENCES codes ON DELETE CASCADE,
+    PRIMARY KEY (channel, post)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX chat_posts_by_code ON chat_posts (code);
+
+-- What has come from a chat and been acted on, so that it is not acted on again.
+CREATE TABLE chat_heard (
+    channel TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    at      INTEGER NOT NULL,
+    UNIQUE (channel, id)
+) STRICT;
+
+-- One row: up to when the daily digest has told.
+CREATE TABLE digest (
+    told_to INTEGER NOT NULL
+) STRICT;

@@ -12,7 +12,7 @@ use self::settings::{CLOUD_SWITCHES, KEY_VARIABLES};
 pub(super) use self::settings::{Settings, is_alias};
 pub(super) use self::stream::Stream;
 use super::allow::own_name;
-use super::kinds::{Agent, Answer, COMMANDS_ARE_FREE, Facts, Login, LoginQuestion};
+use super::kinds::{Agent, Answer, COMMANDS_ARE_FREE, Facts, Interface, Login, LoginQuestion};
 use super::models::Model;
 use super::own::Own;
 use super::route::{Provider, Variables};
@@ -54,6 +54,11 @@ impl Agent for Claude {
 
     fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
         invocation(task, setting)
+    }
+
+    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+        let env = profile.base_url.iter().map(|url| ("ANTHROPIC_BASE_URL", url.clone())).collect();
+        Some(Interface { env, ..Interface::of(&["--resume", session.as_str()], KEY_VARIABLES[0]) })
     }
 
     fn provider(&self, _: &Profile) -> Option<Provider> {
@@ -105,6 +110,10 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
     let mut it = Invocation { env: setting.unless_set(DEFAULT_ENV), ..Invocation::of(profile, &task.prompt) };
     it.add(&["-p", "--output-format", "stream-json", "--verbose"]);
     it.add(&["--include-partial-messages", "--forward-subagent-text"]);
+    if task.listens_after.is_some() {
+        it.add(&["--input-format", "stream-json", "--replay-user-messages"]);
+        (it.input, it.listens) = (Some(wire::user_message(&task.prompt)), true);
+    }
     let edits_in =
         |folder| ["--permission-mode", "acceptEdits", "--allowedTools", COMMANDS_AND_WEB, "--add-dir", folder];
     let notes = setting.notes_folder();

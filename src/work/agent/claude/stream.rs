@@ -14,7 +14,7 @@ use crate::model::trouble::ProviderErrorKind;
 use crate::work::agent::allow::Denial;
 use crate::work::agent::calls::Calls;
 use crate::work::agent::logs::{Logs, entries};
-use crate::work::agent::{Decoder, Event, Summary, read_lines};
+use crate::work::agent::{Decoder, Event, Listening, Summary, read_lines};
 use crate::work::meter::errors;
 
 /// Claude Code's name for a message that it wrote itself, such as an API error.
@@ -41,6 +41,9 @@ struct State {
     /// The class that it gave its latest error.
     error_class: Option<String>,
     plan_resets: Option<Timestamp>,
+    has_spoken: bool,
+    /// Of its input, the prompt included.
+    echoes: usize,
     finished: bool,
     summary: Summary,
 }
@@ -67,6 +70,7 @@ fn sub_agent_logs(projects: &Path, session: &SessionId) -> Vec<PathBuf> {
 
 impl Decoder for Stream {
     fn feed(&mut self, output: &[u8], events: &mut Vec<Event>) {
+        self.state.has_spoken = true;
         read_lines(&mut self.lines, output, events, |line, events| self.state.line(line, events));
     }
 
@@ -85,10 +89,20 @@ impl Decoder for Stream {
         self.poll(events);
         self.state.calls.reconcile(events);
         let mut summary = Summary { session: Some(self.session.clone()), ..std::mem::take(&mut self.state.summary) };
+        summary.words_taken = self.state.echoes.saturating_sub(1);
         if !self.state.finished {
             summary.error = Some("Claude Code ended without a result".to_owned());
         }
         summary
+    }
+
+    /// A word that it has been sent and has not used by its first result still gets a turn before it exits.
+    fn listening(&self) -> Listening {
+        match (self.state.has_spoken, self.state.finished) {
+            (false, _) => Listening::NotYet,
+            (true, false) => Listening::Now(wire::user_message),
+            (true, true) => Listening::Over,
+        }
     }
 
     fn is_using_tool(&self) -> bool {
@@ -125,6 +139,7 @@ impl State {
         match (&*line.r#type, line.subtype.as_deref(), line.event) {
             // Text deltas are never logged: a secret split across two of them would pass the mask.
             ("stream_event", _, Some(event)) if is_main => self.stream_event(&event, events),
+            ("user", ..) if line.is_replay => self.echoes += 1,
             ("assistant" | "user", ..) => {
                 if let Some(message) = wire::parse::<Message<'_>>(line.message) {
                     self.message(&message, line.r#type == "assistant", is_main, events);

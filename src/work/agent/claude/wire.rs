@@ -17,6 +17,9 @@ pub struct Line<'a> {
     pub message: Option<&'a RawValue>,
     #[serde(borrow)]
     pub event: Option<StreamEvent<'a>>,
+    /// On the echo of a message from its input, which comes when the model gets it.
+    #[serde(default, rename = "isReplay")]
+    pub is_replay: bool,
     pub error_status: Option<u16>,
     /// A class of error on an `assistant` event, and anything on others.
     #[serde(borrow)]
@@ -89,6 +92,11 @@ pub struct Denial<'a> {
     pub tool_name: String,
     #[serde(borrow)]
     pub tool_input: Option<&'a RawValue>,
+}
+
+/// A line of its input.
+pub fn user_message(text: &str) -> String {
+    format!("{}\n", serde_json::json!({ "type": "user", "message": { "role": "user", "content": text } }))
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {

@@ -11,12 +11,12 @@ use toml::{Table, Value};
 pub(super) use self::settings::{DEFAULT_MODEL, Settings};
 pub(super) use self::stream::Stream;
 use super::allow::{Common, lacking, spelled};
-use super::kinds::{Agent, Answer, Facts, Login, LoginQuestion};
+use super::kinds::{Agent, Answer, Facts, Interface, Login, LoginQuestion};
 use super::models::Model;
 use super::own::Own;
 use super::route::{Provider, Variables};
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::{Access, Meter, Profile};
+use crate::model::agent::{Access, Meter, Profile, SessionId};
 use crate::model::step::AgentTask;
 use crate::model::tool::ToolName;
 
@@ -40,6 +40,22 @@ impl Agent for Codex {
 
     fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
         invocation(task, setting)
+    }
+
+    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+        let mut it = Interface::of(&["resume", session.as_str()], "CODEX_API_KEY");
+        if profile.base_url.is_some() || profile.api_key_env.is_some() {
+            let url = Value::from(profile.base_url.as_deref().unwrap_or("https://api.openai.com/v1"));
+            // Its own interface reads no key from a variable, unless its provider names one.
+            let key = match profile.api_key_env {
+                Some(_) => "env_key=\"CODEX_API_KEY\"".to_owned(),
+                None => format!("requires_openai_auth={}", profile.send_login),
+            };
+            let provider =
+                format!("model_providers.loopd={{name=\"loopd\",base_url={url},wire_api=\"responses\",{key}}}");
+            it.args.extend(["-c", "model_provider=loopd", "-c", &provider].map(str::to_owned));
+        }
+        Some(it)
     }
 
     fn provider(&self, _: &Profile) -> Option<Provider> {

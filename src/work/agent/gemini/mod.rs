@@ -11,7 +11,7 @@ use serde_json::json;
 pub(super) use self::settings::{Settings, in_full};
 pub(super) use self::stream::Stream;
 use super::allow::{lacking, own_name, spelled};
-use super::kinds::{Agent, Facts, Login};
+use super::kinds::{Agent, Facts, Interface, Login};
 use super::models::Model;
 use super::own::Own;
 use super::route::{Provider, Variables};
@@ -62,6 +62,14 @@ impl Agent for Gemini {
 
     fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
         invocation(task, setting)
+    }
+
+    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+        let of_url = |url: &String| {
+            [("GOOGLE_GEMINI_BASE_URL", url.clone()), ("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key".to_owned())]
+        };
+        let env = profile.base_url.iter().flat_map(of_url).collect();
+        Some(Interface { env, ..Interface::of(&["--resume", session.as_str()], "GEMINI_API_KEY") })
     }
 
     fn provider(&self, _: &Profile) -> Option<Provider> {

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 pub(super) use self::stream::Stream;
 use super::allow::own_name;
-use super::kinds::{Agent, Facts, Login};
+use super::kinds::{Agent, Facts, Interface, Login};
 use super::models::Model;
 use super::own::Own;
 use super::route::{Provider, Variables};
 use super::{Decoder, Invocation, Setting};
-use crate::model::agent::{Access, Context, Meter, Profile};
+use crate::model::agent::{Access, Context, Meter, Profile, SessionId};
 use crate::model::fault::Diagnostic;
 use crate::model::step::AgentTask;
 use crate::model::tool::ToolName;
@@ -37,6 +37,17 @@ impl Agent for Opencode {
 
     fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>) {
         invocation(task, setting)
+    }
+
+    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+        let config = provider_config(
+            profile,
+            profile.api_key_env.is_some(),
+            profile.base_url.as_deref(),
+            self.provider(profile),
+        );
+        let env = (config != json!({})).then(|| (CONFIG, config.to_string())).into_iter().collect();
+        Some(Interface { env, ..Interface::of(&["--session", session.as_str()], KEY) })
     }
 
     fn provider(&self, profile: &Profile) -> Option<Provider> {
@@ -112,25 +123,33 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
     // On an overflow it would compact, and pay, over and over.
     merge(&mut config, json!({ "compaction": { "auto": false } }));
     let split = profile.model.as_deref().and_then(|model| model.split_once('/'));
-    if let Some((provider, model)) = split {
-        let mut set = |settings| merge(&mut config, json!({ "provider": { provider: settings } }));
-        if let Some(key) = setting.key {
-            it.set(KEY, key);
-            set(json!({ "options": { "apiKey": format!("{{env:{KEY}}}") } }));
-        }
-        if let Some(url) = setting.url {
-            set(match setting.route.provider {
-                Some(known) => json!({ "options": { "baseURL": format!("{url}{}", known.version()) } }),
-                None => {
-                    json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": url }, "models": { model: {} } })
-                }
-            });
-            // Else a repository could give a sub-agent a provider of its own.
-            merge(&mut config, json!({ "enabled_providers": [provider] }));
-        }
-    }
+    merge(&mut config, provider_config(profile, setting.key.is_some(), setting.url, setting.route.provider));
+    setting.key.filter(|_| split.is_some()).into_iter().for_each(|key| it.set(KEY, key));
     it.set(CONFIG, &config.to_string());
     (it, Box::new(Stream::new(split.map_or("unknown", |(_, model)| model))))
+}
+
+/// Where its model's calls go, and with which key.
+fn provider_config(profile: &Profile, has_key: bool, url: Option<&str>, known: Option<Provider>) -> Value {
+    let mut config = json!({});
+    let Some((provider, model)) = profile.model.as_deref().and_then(|model| model.split_once('/')) else {
+        return config;
+    };
+    let mut set = |settings| merge(&mut config, json!({ "provider": { provider: settings } }));
+    if has_key {
+        set(json!({ "options": { "apiKey": format!("{{env:{KEY}}}") } }));
+    }
+    if let Some(url) = url {
+        set(match known {
+            Some(known) => json!({ "options": { "baseURL": format!("{url}{}", known.version()) } }),
+            None => {
+                json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": url }, "models": { model: {} } })
+            }
+        });
+        // Else a repository could give a sub-agent a provider of its own.
+        merge(&mut config, json!({ "enabled_providers": [provider] }));
+    }
+    config
 }
 
 fn merge(into: &mut Value, more: Value) {

@@ -8,6 +8,7 @@ use crate::harness::{Said, agent, assert_has, text, until};
 use crate::proof::{FIX, GOAL, PROJECT, assert_ends, shown};
 use crate::provider::KEY;
 use crate::repository::{COMMIT, Repository, git};
+use crate::steering::{assert_refused, at, go, stepping};
 
 /// The keys of a routine that works on a clone of the daemon's checkout.
 fn cloning(farm: &Farm) -> String {
@@ -141,4 +142,34 @@ fn a_worker_proves_its_work_and_keeps_what_its_agent_has_left_behind() {
     assert!(run["pass_details"][0]["commit"].is_string(), "{run}");
     assert_has(farm.daemon.ok("diff 1 --stat"), "2 files changed");
     assert_ends(&shown(&farm.daemon, "rm -f tests/answer.sh", &keys), "claimed", "tests/answer.sh");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_loop_on_a_worker_is_told_held_revised_and_undone() {
+    let farm = with_workers(1, "1m");
+    let (home, worker) = (&farm.daemon, &farm.workers[0]);
+    Repository::with(home, &[]);
+    let version = |prompt| {
+        stepping("echo x > file$LOOPD_PASS", &format!("prompt = '{prompt}'\n{}\nloop.max_passes = 2", cloning(&farm)))
+    };
+    home.add("job", &version("Old."));
+    go(worker, "1.1");
+    at(worker, "1.2");
+    home.ok("tell 1 --now use Postgres");
+    assert_has(at(worker, "1.3"), "use Postgres");
+    home.ok("pause 1");
+    assert_refused(home, "attach 1", "`loopctl pause 1`");
+    assert_has(home.ok("diff 1 --pass 2 --stat"), "file2");
+    home.ok("undo 1 --to 1");
+    home.write("job.toml", version("New."));
+    ["add job.toml --into 1", "resume 1"].iter().for_each(|command| drop(home.ok(command)));
+    assert!(at(worker, "1.4").starts_with("New.") && at(worker, "1.4").contains("has undone"));
+    assert_eq!(home.ok("logs 1 --prompt"), at(worker, "1.4"));
+    go(worker, "");
+    await_end(home, 1);
+    let has = || ["file1", "file2", "file3", "file4"].map(|file| home.ok("diff 1").contains(file));
+    assert_eq!(has(), [true, false, false, true]);
+    home.ok("undo 1");
+    assert_eq!(has(), [true, false, false, false]);
 }

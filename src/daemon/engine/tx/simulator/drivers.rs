@@ -10,7 +10,7 @@ use crate::daemon::ops::{Conclusion, LeftOff, Ops};
 use crate::model::agent::AccountKey;
 use crate::model::check::{Finding, Proof};
 use crate::model::fan::Items;
-use crate::model::id::RunId;
+use crate::model::id::{Revision, RunId};
 use crate::model::limit::{Ask, Grant, Refusal};
 use crate::model::period::Period;
 use crate::model::routine::Routine;
@@ -28,6 +28,7 @@ pub const CALL: u64 = 100;
 pub struct Driver {
     pub routine: Arc<Routine>,
     pub parent: Option<RunId>,
+    revision: Revision,
     progress: RunProgress,
     has_made_a_pass: bool,
 }
@@ -52,7 +53,7 @@ fn account() -> AccountKey {
     AccountKey("the one provider".to_owned())
 }
 
-pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>) {
+pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>, revision: Revision) {
     world.witness.sees_start(run, world.drivers.contains_key(&run.id));
     let progress = world.db.progress(run.id).unwrap().unwrap_or_else(|| {
         let (events, mut progress) = (ops(world, &routine).take_events(run).unwrap(), RunProgress::default());
@@ -60,7 +61,7 @@ pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>) {
         progress.fan.child_of = run.parent.zip(run.item.clone());
         progress
     });
-    let mut driver = Driver { routine, parent: run.parent, progress, has_made_a_pass: false };
+    let mut driver = Driver { routine, parent: run.parent, revision, progress, has_made_a_pass: false };
     if driver.progress.passes.is_in_pass {
         driver.progress.record_pass(&driver.routine, &WorkReport::new(WorkEnd::Stopped(Stop::Shutdown)));
     }
@@ -71,7 +72,14 @@ pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>) {
 fn go_on(world: &mut World<'_>, id: RunId, mut driver: Driver) {
     let db = world.db;
     let conclusion = loop {
-        let Driver { routine, progress, has_made_a_pass, .. } = &mut driver;
+        let Driver { routine, progress, has_made_a_pass, revision, parent } = &mut driver;
+        let orders = db.orders(id, progress.steering.heard).unwrap().into_iter().filter(|_| routine.goes_on());
+        if let Some(newer) =
+            orders.filter_map(|(id, order)| progress.heed(routine, id, order)).last().filter(|it| it.0 > revision.0)
+        {
+            db.set_revision(id, newer).unwrap();
+            break driver.waits(LeftOff::Steer);
+        }
         match policy::next(routine, progress) {
             Next::End(ending) => {
                 db.save_progress(id, progress).unwrap();
@@ -83,6 +91,7 @@ fn go_on(world: &mut World<'_>, id: RunId, mut driver: Driver) {
                 progress.record_check(gate, Finding::of(holds, Proof::Verified, String::new()));
             }
             Next::Begin => progress.grounds.outset = Some(Default::default()),
+            Next::Accept => progress.record_accepted(false),
             Next::Prove(gate) => progress.record_evidence(routine, gate, &Default::default()),
             Next::List(each) => {
                 let Items::Listed(items) = &each.items else { panic!("{each:?}") };
@@ -108,6 +117,7 @@ fn go_on(world: &mut World<'_>, id: RunId, mut driver: Driver) {
                     }
                     Admission::Go => {
                         world.witness.sees_pass(id, routine, progress.passes.last.is_none(), world.now);
+                        world.witness.sees_brief(id, *parent, &progress.steering.words, *revision);
                         progress.passes.is_in_pass = true;
                         db.save_progress(id, progress)
                             .and_then(|()| db.begin_pass(id, progress.passes.started + 1, world.now))

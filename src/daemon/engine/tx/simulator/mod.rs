@@ -5,6 +5,7 @@
 
 mod drivers;
 mod promises;
+mod steering;
 mod world;
 
 use proptest::prelude::*;
@@ -57,6 +58,17 @@ enum Act {
     Answer(usize),
     Reject(usize),
     Continue(usize),
+    /// With whether it cuts the pass short.
+    Tell(usize, bool),
+    Hold(usize),
+    LetGo(usize),
+    /// What the engine sees of an `undo`, and of an `attach`.
+    Undo(usize),
+    Visit(usize),
+    /// `add --into`, with a limit.
+    Into(usize, usize),
+    /// An answer from a chat, under one of a few ids, so that some are delivered again.
+    Chat(usize, u8),
     Brake,
     Release,
     Restart {
@@ -84,6 +96,11 @@ fn any_act() -> impl Strategy<Value = Act> {
         1 => prop_oneof![routine().prop_map(Act::Refresh), routine().prop_map(Act::Remove), run().prop_map(Act::Reject)],
         2 => run().prop_map(Act::Answer),
         2 => run().prop_map(Act::Continue),
+        3 => (run(), any::<bool>()).prop_map(|(run, now)| Act::Tell(run, now)),
+        2 => prop_oneof![run().prop_map(Act::Hold), run().prop_map(Act::LetGo)],
+        1 => prop_oneof![run().prop_map(Act::Undo), run().prop_map(Act::Visit)],
+        1 => (run(), 0..LIMITS.len()).prop_map(|(run, limit)| Act::Into(run, limit)),
+        1 => (run(), 0..2u8).prop_map(|(run, id)| Act::Chat(run, id)),
         2 => Just(Act::Brake),
         2 => Just(Act::Release),
         2 => (any::<bool>(), prop::bool::weighted(0.2))

@@ -1,6 +1,6 @@
 //! What must hold, by the account of a witness who sees what happens and never looks at the engine's own state.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -10,7 +10,7 @@ use super::world::{World, name};
 use super::{Act, ROUTINES, Reply};
 use crate::daemon::command::Command;
 use crate::model::event::{EventId, EventState};
-use crate::model::id::{RoutineName, RunId};
+use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::routine::Routine;
 use crate::model::run::{Cause, Outcome, Run};
 use crate::model::schedule_state::Phase;
@@ -34,6 +34,13 @@ pub struct Witness {
     pub events: Vec<EventId>,
     /// Those that `continue` may take.
     pub limited: Vec<RunId>,
+    /// Each word that was accepted, and how many each run's latest pass has had.
+    pub words: Vec<(RunId, String)>,
+    briefed: HashMap<RunId, usize>,
+    pub held: BTreeSet<RunId>,
+    /// Those that `add --into` has given.
+    pub revisions: HashMap<RunId, Revision>,
+    pub updates: HashSet<u8>,
     has_removed: bool,
 }
 
@@ -57,6 +64,7 @@ impl Witness {
 
     pub fn sees_start(&self, run: &OpenRun, is_at_work: bool) {
         assert!(!self.holds_back(&run.routine), "run {} has started under the brake", run.id);
+        assert!(!self.held.contains(&run.id), "run {} has started though it is held", run.id);
         assert!(!is_at_work, "run {} has started twice", run.id);
     }
 
@@ -78,6 +86,18 @@ impl Witness {
         assert!(!routine.uses_agent() || self.limited_until <= Some(now), "run {run} does not wait for its provider");
     }
 
+    pub fn sees_brief(&mut self, run: RunId, parent: Option<RunId>, words: &[String], revision: Revision) {
+        let is_meant = |to: &RunId| *to == run || Some(*to) == parent;
+        let told: Vec<_> = self.words.iter().filter(|(to, _)| is_meant(to)).map(|(_, word)| word.clone()).collect();
+        assert_eq!(words, told, "a pass of run {run} lacks a word, or has one twice");
+        let mut given = self.revisions.iter().filter(|(to, _)| is_meant(to));
+        assert!(
+            given.all(|(_, given)| given.0 <= revision.0),
+            "run {run} works under the revision that it was to leave"
+        );
+        self.briefed.insert(run, words.len());
+    }
+
     pub fn sees_call(&mut self, routine: &RoutineName, family: RunId, day: Date) {
         self.calls.push((routine.clone(), family, day));
         let is_daily = matches!(routine.as_str(), "beat" | "hook");
@@ -90,6 +110,15 @@ impl Witness {
         assert!(
             run.outcome != Some(Outcome::Verified) || self.proved.contains(&run.id),
             "run {} was never checked",
+            run.id
+        );
+        self.held.remove(&run.id);
+        let unheard = self.words.iter().filter(|(to, _)| *to == run.id).count()
+            > *self.briefed.get(&run.id).unwrap_or(&usize::MAX);
+        let says_so = run.reason.as_deref().is_some_and(|why| why.contains("its owner's last word"));
+        assert!(
+            !unheard || says_so || !run.went_well(),
+            "run {} has ended well, and no pass had its owner's word",
             run.id
         );
         let is_lost = run.reason.as_deref().is_some_and(|why| why.starts_with("its routine finished"));
@@ -150,7 +179,7 @@ fn will_be_woken(world: &World<'_>, run: &OpenRun, open: &[OpenRun]) -> bool {
         State::Queued { turn: Turn::EarlierRun, .. } => has_other(&|other| other.routine == run.routine),
         State::Queued { .. } => world.queue.contains(run.id) && !world.drivers.is_empty(),
         State::Waiting(Wait::Brake) => world.witness.freed.is_some() && standing().is_braked,
-        State::Waiting(Wait::Pause) => standing().phase == Phase::Paused,
+        State::Waiting(Wait::Pause) => standing().phase == Phase::Paused || world.witness.held.contains(&run.id),
         State::Waiting(Wait::Person(_)) => world.db.requests().unwrap().iter().any(|item| item.run == Some(run.id)),
         State::Waiting(Wait::Provider(account)) => {
             let hold = world.db.hold_on(account, world.now).unwrap();
@@ -158,6 +187,7 @@ fn will_be_woken(world: &World<'_>, run: &OpenRun, open: &[OpenRun]) -> bool {
         }
         State::Waiting(Wait::Children) => {
             has_other(&|other| other.parent == Some(run.id))
+                || world.witness.held.contains(&run.id)
                 || standing().is_braked
                 || standing().phase == Phase::Paused
         }
@@ -174,6 +204,7 @@ pub fn everything_can_end(world: &mut World<'_>) {
         }
         world.play(match () {
             () if !world.drivers.is_empty() => Act::Work(0, Reply::Done),
+            () if !world.witness.held.is_empty() => Act::LetGo(0),
             () if now.iter().any(|run| run.state.awaits().is_some()) => Act::Answer(0),
             () if now.iter().any(|run| run.state.parked_on().is_some()) => Act::Minutes(30),
             () => Act::Release,

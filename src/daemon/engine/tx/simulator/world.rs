@@ -7,15 +7,17 @@ use jiff::tz::TimeZone;
 
 use super::drivers::{self, Driver};
 use super::promises::Witness;
-use super::{Act, LIMITS, ROUTINES};
+use super::{Act, LIMITS, ROUTINES, steering};
 use crate::daemon::command::{Change, Command, Offer, Receipt, Runs};
 use crate::daemon::engine::tx::{self, Effect, Tx};
 use crate::daemon::engine::wakes::Wakes;
 use crate::daemon::ops::{Conclusion, LeftOff, admission};
+use crate::model::chat::Answering;
 use crate::model::config::Config;
 use crate::model::event::Arrival;
 use crate::model::fault::{FaultKind, Result};
 use crate::model::id::{RoutineName, RunId};
+use crate::model::notice::{Channel, ChannelKind};
 use crate::model::period::Period;
 use crate::model::run::RunState;
 use crate::model::step::Stop;
@@ -44,14 +46,24 @@ pub fn name(routine: usize) -> RoutineName {
     ROUTINES[routine].0.parse().unwrap()
 }
 
-fn pick<T: Copy>(all: &[T], place: usize) -> Option<T> {
+pub fn offer(routine_at: usize, limit: u64) -> Offer {
+    let text = format!("name = '{}'\n{}", name(routine_at), ROUTINES[routine_at].1.replace("{}", &limit.to_string()));
+    Offer { snapshot: snapshot(&text), routine: routine(&text) }
+}
+
+pub fn pick<T: Copy>(all: &[T], place: usize) -> Option<T> {
     all.get(place % all.len().max(1)).copied()
 }
 
 impl<'a> World<'a> {
     pub fn new(db: Db<'a>, slots: usize) -> Self {
-        let (now, config) =
-            ("2027-01-04T20:00:00Z".parse().unwrap(), Config { max_concurrent: slots, ..Config::new(TimeZone::UTC) });
+        let answers = Some(Answering { users: Vec::new(), reply_to: None, app_token_env: None });
+        let channels =
+            [(steering::CHANNEL.to_owned(), Channel { answers, ..Channel::of(ChannelKind::Telegram) })].into();
+        let (now, config) = (
+            "2027-01-04T20:00:00Z".parse().unwrap(),
+            Config { max_concurrent: slots, channels, ..Config::new(TimeZone::UTC) },
+        );
         let (wakes, queue, is_wanted, drivers, conclusions, turns, witness) = Default::default();
         Self {
             db,
@@ -113,16 +125,15 @@ impl<'a> World<'a> {
                 let cutoff = Period::TICK.after(self.now);
                 self.db.delete_runs(&self.db.runs_ended_before(cutoff, 500).unwrap(), cutoff).unwrap();
             }
-            _ => command.into_iter().for_each(|command| drop(self.command(command))),
+            _ if let Some(command) = command => drop(self.command(command)),
+            _ => steering::play(self, act),
         }
         self.rounds();
     }
 
     fn add(&mut self, index: usize, limit: u64) {
-        let text = format!("name = '{}'\n{}", name(index), ROUTINES[index].1.replace("{}", &limit.to_string()));
-        let (offers, before) =
-            (vec![Offer { snapshot: snapshot(&text), routine: routine(&text) }], self.db.newest_run());
-        let change = self.command(Command::Add { offers, replace: false }).unwrap().routines[0].change;
+        let (offers, before) = (vec![offer(index, limit)], self.db.newest_run());
+        let change = self.command(Command::Add { offers, replace: false, into: None }).unwrap().routines[0].change;
         let starts_nothing = change != Change::Restarted && (!matches!(index, 1 | 2) || self.db.newest_run() == before);
         assert!(change == Change::Added || starts_nothing, "an edit of limits alone has started a run");
         self.witness.limits.insert(name(index), limit);
@@ -204,7 +215,8 @@ impl<'a> World<'a> {
                 Effect::Revised(newest) => self.drivers.values_mut().for_each(|driver| driver.revise(&newest)),
                 Effect::Ended(_, run) => self.witness.sees_end(&run),
                 Effect::Damaged(name, _, why) => panic!("{name} is damaged: {why}"),
-                Effect::Watch(..) | Effect::Listen(..) | Effect::Turned(..) => {}
+                Effect::Stop(runs, stop) => drivers::stop(self, &runs, stop),
+                Effect::Tell(..) | Effect::Watch(..) | Effect::Listen(..) | Effect::Turned(..) => {}
             }
         }
         Ok(receipt)
@@ -232,6 +244,6 @@ impl<'a> World<'a> {
     fn start(&mut self, Ticket { run, routine, revision }: Ticket) {
         assert!(admission::may_start(self.db, run.id).unwrap(), "run {} was in the queue, and may not start", run.id);
         assert!(self.db.start_run(run.id, revision, routine.is_taken_up(), self.now).unwrap());
-        drivers::begin(self, &run, routine);
+        drivers::begin(self, &run, routine, revision);
     }
 }

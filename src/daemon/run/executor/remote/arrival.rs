@@ -129,5 +129,6 @@ async fn claim(remote: &mut Remote, link: &Link, pool: &PoolName, visitor: &Visi
 fn earlier_stop(job: &Job, db: Db<'_>) -> Result<Option<Stop>> {
     let is_away = db.open_run(job.id)?.is_some_and(|run| run.is_away);
     let is_braked = db.record(&job.routine.name)?.is_some_and(|record| record.standing.is_braked);
-    Ok(db.is_asked_to_stop(job.id)?.then_some(Stop::Asked).or(is_braked.then_some(Stop::Brake)).filter(|_| is_away))
+    let waits = is_braked.then_some(Stop::Brake).or(db.held(job.id)?.map(|_| Stop::Pause));
+    Ok(db.is_asked_to_stop(job.id)?.then_some(Stop::Asked).or(waits).filter(|_| is_away))
 }

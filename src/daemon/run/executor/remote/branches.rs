@@ -13,6 +13,7 @@ use crate::daemon::run::session::Leave;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::pool::Bytes;
+use crate::model::proof::CommitId;
 use crate::model::step::Site;
 use crate::model::worktree::Worktree;
 use crate::system::git::bundle::Files;
@@ -22,7 +23,7 @@ use crate::system::os::files::private_file;
 use crate::system::os::places::Places;
 use crate::system::store::Db;
 use crate::work::exec::remote::Returned;
-use crate::work::exec::steps::{AnyStep, Export, Import, Peek, Step, UpdateClone};
+use crate::work::exec::steps::{AnyStep, Export, Import, Peek, Step, Undo, UpdateClone};
 
 /// For a worker to take a step that no driver asks for. The upkeep or the owner asks again.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -46,9 +47,13 @@ pub async fn fetch_back(places: &Places, tree: Worktree) -> Result<(Worktree, Ve
     keep(places, tree, returned)
 }
 
-pub async fn peek(places: &Places, tree: &Worktree, options: &[&str]) -> Result<Vec<u8>> {
+pub async fn peek(places: &Places, tree: &Worktree, pass: Option<u32>, options: &[&str]) -> Result<Vec<u8>> {
     let options = options.iter().map(|option| (*option).to_owned()).collect();
-    Ok(ask(places, tree, ONLOOKER, Peek { tree: tree.clone(), options }).await?.0)
+    Ok(ask(places, tree, ONLOOKER, Peek { tree: tree.clone(), pass, options }).await?.0)
+}
+
+pub async fn undo(places: &Places, tree: &Worktree, to: u32) -> Result<CommitId> {
+    ask(places, tree, tree.run, Undo { tree: tree.clone(), to }).await
 }
 
 /// Has the worker of `tree` perform a step that no driver asks for, in the name of `run`.

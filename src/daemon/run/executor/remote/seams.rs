@@ -13,6 +13,7 @@ use crate::daemon::run::session::Leave;
 use crate::model::config::Config;
 use crate::model::fault::Result;
 use crate::model::pool::PoolName;
+use crate::model::proof::CommitId;
 use crate::model::step::WorkReport;
 use crate::model::worktree::{Away, Worktree};
 use crate::rules::policy::RunProgress;
@@ -37,8 +38,18 @@ impl Pools for Temporal {
         branches::fetch_back(places, tree).boxed()
     }
 
-    fn peek<'a>(&self, places: &'a Places, tree: &'a Worktree, options: &'a [&str]) -> BoxFuture<'a, Result<Vec<u8>>> {
-        branches::peek(places, tree, options).boxed()
+    fn peek<'a>(
+        &self,
+        places: &'a Places,
+        tree: &'a Worktree,
+        pass: Option<u32>,
+        options: &'a [&str],
+    ) -> BoxFuture<'a, Result<Vec<u8>>> {
+        branches::peek(places, tree, pass, options).boxed()
+    }
+
+    fn undo<'a>(&self, places: &'a Places, tree: &'a Worktree, to: u32) -> BoxFuture<'a, Result<CommitId>> {
+        branches::undo(places, tree, to).boxed()
     }
 
     fn probe<'a>(&self, config: &'a Config) -> BoxFuture<'a, Result<()>> {
