@@ -48,8 +48,13 @@ pub fn history() {
         let [few, many] = [few, many].map(|samples| percentile(&samples, 50));
         target(&format!("{what} takes {few:.2} ms with 1,000 runs, and at most twice that"), many, 2.0 * few);
     };
-    for route in ["status", "runs", "runs?routine=r3", "usage", "usage?by=day"] {
+    let filters = ["runs?since=1h", "runs?since=70d", "runs?outcome=ok", "runs?outcome=failed", "runs?grep=done"];
+    for route in ["status", "runs", "runs?routine=r3", "usage", "usage?by=day"].into_iter().chain(filters) {
         compare(route, &|daemon| daemon.ask(&format!("GET /v1/{route}")));
     }
     compare("admission", &admission);
+    for route in ["digest", "runs?grep=nowhere&since=1d", "runs?grep=nowhere"] {
+        let samples: Vec<_> = (0..5).map(|_| daemons[1].ask(&format!("GET /v1/{route}"))).collect();
+        println!("  {route} takes {:.0} ms with 1,000,000 runs", percentile(&samples, 50));
+    }
 }

@@ -90,8 +90,9 @@ fn every_route_answers_as_the_openapi_file_says() {
     Repository::with(&home, &[]);
     let (port, openapi) = (Port::of(&home), home.json("schema openapi"));
     let mut untried: BTreeSet<_> = operations(&openapi).into_iter().collect();
+    let id = std::cell::Cell::new(1);
     let mut call = |method: &str, route: &str, body: Value| {
-        let path = route.replace("{id}", "1").replace("{name}", "job");
+        let path = route.replace("{id}", &id.get().to_string()).replace("{name}", "job");
         let answer = port.ok(&format!("{method} {path}"), &body.to_string()).json();
         let operation = &openapi["paths"][route][method.to_lowercase()];
         for (value, described) in [(&body, &operation["requestBody"]), (&answer, &operation["responses"]["200"])] {
@@ -157,6 +158,17 @@ fn every_route_answers_as_the_openapi_file_says() {
         .iter()
         .for_each(|verb| drop(call("POST", &format!("/v1/routines/{{name}}/{verb}"), json!({}))));
     call("DELETE", "/v1/routines/{name}", json!({}));
+
+    let steered =
+        agent("echo $LOOPD_PASS > m; echo '<ask>Next?</ask>'", &format!("{IN_WORKTREE}\nloop.max_passes = 3"));
+    home.add("steered", &steered);
+    id.set(home.await_wait("steered", "reply")["id"].as_u64().unwrap());
+    assert_has(text(&call("GET", "/v1/runs/{id}/prompt", json!({}))["text"]), "pass 1");
+    assert_has(call("GET", "/v1/digest", json!({})).to_string(), "Next?");
+    call("POST", "/v1/runs/{id}/tell", json!({ "text": "c" }));
+    for verb in ["pause", "attach", "undo", "resume"] {
+        call("POST", &format!("/v1/runs/{{id}}/{verb}"), json!({}));
+    }
     let others: Vec<_> = untried.iter().map(|(_, route)| route).collect();
     assert_eq!(others, ["/v1/tokens", "/metrics", "/v1/stream", "/v1/tokens", "/v1/ui"]);
 }

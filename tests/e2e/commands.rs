@@ -221,7 +221,7 @@ fn completion_offers_names_and_ids_where_they_fit() {
         ("show", "job\n1\n"),
         ("--json logs -f", "job\n1\n"),
         ("stop", "job\n1\n"),
-        ("pause", "job\n"),
+        ("pause", "job\n1\n"),
         ("runs -n 5", "job\n"),
         ("runs -n", ""),
         ("reply 1", ""),

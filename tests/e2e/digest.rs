@@ -29,7 +29,8 @@ fn the_digest_has_what_needs_its_owner_what_is_proved_what_failed_and_the_cost()
     home.add("cheat", &agent("spend 100; echo true > tests/answer.sh", &format!("{IN_WORKTREE}\n{GOAL}")));
     home.add("fix", &agent(&format!("spend 5000; {FIX}"), &format!("{IN_WORKTREE}\n{GOAL}")));
     home.add("broken", r#"shell = 'printf "no \033[2Jdisk"; exit 1'"#);
-    home.add("asks", &agent("echo '<ask>Which one?</ask>'", ""));
+    home.add("asks", &agent("spend 50; echo '<ask>Which one?</ask>'", ""));
+    ["start broken", "start asks"].iter().for_each(|command| drop(home.ok(command)));
     (1..=3).for_each(|id| drop(ended(&home, id)));
     home.await_wait("asks", "reply");
 
@@ -43,8 +44,8 @@ fn the_digest_has_what_needs_its_owner_what_is_proved_what_failed_and_the_cost()
         "loopctl merge 2 fix: verified in a clean checkout, tests 2 → 2",
         "loopctl merge 1 cheat: claimed: it holds only with the run's changes to tests/answer.sh",
         "Failed:",
-        "loopctl show 3 broken: failed: the script exited with 1: no disk",
-        "Cost: 5.2k tokens (fix 5k, cheat 200)",
+        "loopctl show 3 broken: failed: the script exited with 1: no ␛[2Jdisk",
+        "Cost: 5.25k tokens (fix 5k, cheat 200, asks 50)",
     ];
     assert!(
         lines.len() == wanted.len() && lines.iter().zip(wanted).all(|(line, it)| line.starts_with(it)),
@@ -65,7 +66,8 @@ fn many_runs_of_many_routines_fit_one_screen() {
             &format!("../home/routines/fails{number}.toml"),
             "shell = 'false'\neach.shell = 'yes | head -n 20 | grep -n y'",
         );
-        home.write(&format!("../home/routines/asks{number}.toml"), agent("echo '<ask>Why?</ask>'", ""));
+        let asks = agent("echo '<ask>Why?</ask>'", "dir = '~'\nloop.max_passes = 2");
+        home.write(&format!("../home/routines/asks{number}.toml"), asks);
         home.write(
             &format!("../home/routines/works{number}.toml"),
             format!("shell = 'touch {number}'\nloop.until = 'test -e {number}'"),
@@ -132,6 +134,7 @@ fn alerts_and_the_sign_in_lead_to_the_configured_address() {
     home.write("../home/config.toml", format!("listen = 0\nurl = 'https://loopd.example.net/'\n{TO_FILE}"));
     home.start();
     home.add("job", "shell = 'false'");
+    home.ok("start job");
     until("the alert", || !sent(&home).is_empty());
     assert_eq!(sent(&home)[0]["url"], "https://loopd.example.net/runs/1");
     assert!(home.ok("ui --no-open").starts_with("https://loopd.example.net/login?token="));

@@ -1,5 +1,7 @@
 //! `tell`, a hold on one run, `add --into`, and `continue` after a stop.
 
+use std::process::Stdio;
+
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -133,6 +135,7 @@ fn a_held_run_stays_held_through_a_restart_and_the_brake_and_holds_no_other() {
     assert_has(home.ok("pause 1"), "`loopctl resume 1`");
     assert!(!home.is_alive("pid"));
     home.add("other", &agent("echo Done.", ""));
+    home.ok("start other");
     home.await_run("other", "ok");
     home.end(Signal::KILL);
     home.start();
@@ -202,7 +205,7 @@ fn a_run_in_the_foreground_is_told_with_no_daemon() {
     let home = Home::new();
     home.write("job.toml", stepping(WORKS, "loop.max_passes = 1"));
     let mut run =
-        home.command("loopctl", ["run", "job.toml", "--json"]).stdout(std::process::Stdio::null()).spawn().unwrap();
+        home.command("loopctl", ["run", "job.toml"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     at(&home, "1.1");
     assert_refused(&home, "pause 1", "belongs to `loopctl run`");
     home.ok("tell 1 first");
@@ -217,9 +220,10 @@ fn a_wrong_run_or_state_is_told_what_can_be_done() {
     let home = Home::started();
     home.add("once", &agent("echo Done.", ""));
     home.add("script", "shell = 'echo > at; sleep 600'");
+    ["start once", "start script"].iter().for_each(|command| drop(home.ok(command)));
     home.add("scripts", "shell = 'true'\nloop.max_passes = 1");
     home.add("job", &stepping("", "loop.max_passes = 1"));
-    (at(&home, "4.1"), home.await_file("at"), ended(&home, 3));
+    (at(&home, "4.1"), home.await_file("at"), ended(&home, 1), ended(&home, 3));
     for (command, part) in [
         ("tell 9 x", "there is no run 9"),
         ("tell 1 x", "is no loop"),

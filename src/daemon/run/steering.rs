@@ -22,7 +22,7 @@ pub(super) async fn heed(run: &mut Session) -> Result<(), Leave> {
 }
 
 async fn tell_of_blocked(run: &mut Session) -> Result<(), Leave> {
-    let (tasks, pass) = (std::mem::take(&mut run.progress.obstacles.untold), run.progress.passes.started);
+    let (tasks, pass) = (std::mem::take(&mut run.progress.obstacles.unannounced), run.progress.passes.started);
     if tasks.is_empty() {
         return Ok(());
     }

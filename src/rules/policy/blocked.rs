@@ -21,7 +21,7 @@ pub struct Obstacles {
     pub said: Vec<Blocked>,
     /// What its list showed last, and those of them that its owner has yet to hear of.
     pub listed: Vec<String>,
-    pub untold: Vec<String>,
+    pub unannounced: Vec<String>,
     /// With no list, the whole job is the task.
     of_job: Option<String>,
 }
@@ -32,7 +32,7 @@ impl RunProgress {
         self.recap.task_counts = (self.recap.task_counts.0.max(tasks.total), tasks.total);
         own.present = tasks.next.as_deref().map(todo::title);
         let new = tasks.blocked.iter().filter(|it| !own.listed.contains(it));
-        own.untold.extend(new.take(MAX_TOLD.saturating_sub(own.listed.len())).cloned());
+        own.unannounced.extend(new.take(MAX_TOLD.saturating_sub(own.listed.len())).cloned());
         // Setting a task aside is a step through the list, though no file changes.
         if tasks.blocked.len() > own.listed.len() {
             self.passes.idle_in_a_row = 0;

@@ -111,24 +111,33 @@ impl Db<'_> {
         let (pattern, since) = (grep.as_ref().map(|text| format!("%{}%", escaped(text))), since.map(Millis));
         let has = |column| format!("{column} LIKE :grep ESCAPE '\\'");
         let of_passes = format!("SELECT 1 FROM passes WHERE run = runs.id AND ({} OR {})", has("reply"), has("reason"));
-        let ended = "SELECT id FROM runs INDEXED BY runs_by_outcome WHERE";
-        let open = "SELECT id FROM runs INDEXED BY runs_open WHERE state <> 'ended'";
-        let among = match (outcome, &since) {
-            (Some(_), _) => Some(format!("{ended} outcome = :outcome AND ended_at >= coalesce(:since, 0)")),
-            (None, Some(_)) => Some(format!("{ended} {} AND ended_at >= :since UNION ALL {open}", any_outcome())),
-            (None, None) => None,
-        };
-        let conditions = [
-            among.map(|among| format!("id IN ({among})")),
+        let rest = [
             routine.as_ref().map(|_| "routine = :routine".to_owned()),
             pattern.as_ref().map(|_| format!("({} OR EXISTS ({of_passes}))", has("reason"))),
         ];
-        let conditions: String = conditions.into_iter().flatten().map(|it| format!(" AND {it}")).collect();
-        let sql = format!("SELECT id FROM runs WHERE 1{conditions} ORDER BY id DESC LIMIT :limit");
+        let rest: String = rest.into_iter().flatten().map(|it| format!(" AND {it}")).collect();
         let values: [(&str, &dyn ToSql); 5] =
             [(":routine", routine), (":since", &since), (":outcome", outcome), (":grep", &pattern), (":limit", &limit)];
-        let values: Vec<_> = values.into_iter().filter(|(name, _)| sql.contains(name)).collect();
-        self.all(&sql, &values[..], |row| row.get(0))
+        let find = |among: &str| {
+            let sql = format!("SELECT id FROM runs {among}{rest} ORDER BY id DESC LIMIT :limit");
+            let values: Vec<_> = values.into_iter().filter(|(name, _)| sql.contains(name)).collect();
+            self.all(&sql, &values[..], |row| row.get(0))
+        };
+        let (ended, open) = match (outcome, &since) {
+            (Some(_), _) => ("outcome = :outcome AND ended_at >= coalesce(:since, 0)".to_owned(), "0"),
+            (None, Some(_)) => (format!("{} AND ended_at >= :since", any_outcome()), "state <> 'ended'"),
+            (None, None) => return find("WHERE 1"),
+        };
+        // The index is not in the order of ids, so it serves what is rare. What is common is among the newest.
+        let newest =
+            find(&format!("NOT INDEXED WHERE id > (SELECT max(id) FROM runs) - 2000 AND ({ended} OR {open})"))?;
+        if newest.len() == limit as usize {
+            return Ok(newest);
+        }
+        find(&format!(
+            "WHERE id IN (SELECT id FROM runs INDEXED BY runs_by_outcome WHERE {ended} \
+             UNION ALL SELECT id FROM runs INDEXED BY runs_open WHERE state <> 'ended' AND {open})"
+        ))
     }
 
     /// Newest first, with brief replies.
