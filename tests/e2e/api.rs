@@ -163,10 +163,10 @@ fn every_route_answers_as_the_openapi_file_says() {
         agent("echo $LOOPD_PASS > m; echo '<ask>Next?</ask>'", &format!("{IN_WORKTREE}\nloop.max_passes = 3"));
     home.add("steered", &steered);
     id.set(home.await_wait("steered", "reply")["id"].as_u64().unwrap());
-    assert_has(text(&call("GET", "/v1/runs/{id}/prompt", json!({}))["text"]), "pass 1");
+    assert_has(text(&call("GET", "/v1/runs/{id}/prompt", json!({}))["prompt"]), "<ask>");
     assert_has(call("GET", "/v1/digest", json!({})).to_string(), "Next?");
     call("POST", "/v1/runs/{id}/tell", json!({ "text": "c" }));
-    for verb in ["pause", "attach", "undo", "resume"] {
+    for verb in ["pause", "undo", "attach", "resume"] {
         call("POST", &format!("/v1/runs/{{id}}/{verb}"), json!({}));
     }
     let others: Vec<_> = untried.iter().map(|(_, route)| route).collect();

@@ -27,20 +27,24 @@ fn home_with(service: &Service, keys: &str) -> Home {
     home
 }
 
-struct Telegram {
-    service: Service,
+pub struct Telegram {
+    pub service: Service,
     chat: i64,
     last: Cell<u64>,
 }
 
-const OWNER: i64 = 5;
+pub const OWNER: i64 = 5;
 
 impl Telegram {
+    pub fn new(chat: i64) -> Self {
+        Self { service: Service::start(), chat, last: Cell::new(100) }
+    }
+
     fn start(chat: i64, users: &str) -> (Self, Home) {
-        let service = Service::start();
+        let bot = Self::new(chat);
         let home =
-            home_with(&service, &format!("kind = 'telegram'\ntoken_env = 'TELEGRAM'\nchat_id = {chat}\n{users}"));
-        (Self { service, chat, last: Cell::new(100) }, home)
+            home_with(&bot.service, &format!("kind = 'telegram'\ntoken_env = 'TELEGRAM'\nchat_id = {chat}\n{users}"));
+        (bot, home)
     }
 
     fn push(&self, kind: &str, content: Value) {
@@ -48,7 +52,7 @@ impl Telegram {
         self.service.chat().updates.push_back(json!({ "update_id": self.last.get(), kind: content }));
     }
 
-    fn press(&self, user: i64, (id, post): &(usize, Value), label: &str) {
+    pub fn press(&self, user: i64, (id, post): &(usize, Value), label: &str) {
         let keys =
             post["reply_markup"]["inline_keyboard"].as_array().unwrap().iter().flat_map(|row| row.as_array().unwrap());
         let data = &keys.into_iter().find(|key| key["text"] == label).unwrap()["callback_data"];

@@ -124,20 +124,19 @@ impl Db<'_> {
             self.all(&sql, &values[..], |row| row.get(0))
         };
         let (ended, open) = match (outcome, &since) {
-            (Some(_), _) => ("outcome = :outcome AND ended_at >= coalesce(:since, 0)".to_owned(), "0"),
-            (None, Some(_)) => (format!("{} AND ended_at >= :since", any_outcome()), "state <> 'ended'"),
+            (Some(_), _) => ("outcome = :outcome AND ended_at >= coalesce(:since, 0)".to_owned(), None),
+            (None, Some(_)) => (format!("{} AND ended_at >= :since", any_outcome()), Some("state <> 'ended'")),
             (None, None) => return find("WHERE 1"),
         };
         // The index is not in the order of ids, so it serves what is rare. What is common is among the newest.
-        let newest =
-            find(&format!("NOT INDEXED WHERE id > (SELECT max(id) FROM runs) - 2000 AND ({ended} OR {open})"))?;
+        let either = format!("{ended} OR {}", open.unwrap_or("0"));
+        let newest = find(&format!("NOT INDEXED WHERE id > (SELECT max(id) FROM runs) - 2000 AND ({either})"))?;
         if newest.len() == limit as usize {
             return Ok(newest);
         }
-        find(&format!(
-            "WHERE id IN (SELECT id FROM runs INDEXED BY runs_by_outcome WHERE {ended} \
-             UNION ALL SELECT id FROM runs INDEXED BY runs_open WHERE state <> 'ended' AND {open})"
-        ))
+        let open =
+            open.map(|it| format!("UNION ALL SELECT id FROM runs INDEXED BY runs_open WHERE {it}")).unwrap_or_default();
+        find(&format!("WHERE id IN (SELECT id FROM runs INDEXED BY runs_by_outcome WHERE {ended} {open})"))
     }
 
     /// Newest first, with brief replies.

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::{CONFIG, KEPT, ROOT, configure, counts, move_root};
 use crate::babysitter::babysitter;
+use crate::chat::{OWNER, Telegram, asking};
 use crate::github::TOKEN;
 use crate::harness::{agent, send, text, until};
 use crate::outside::pools::farm::{Farm, POOL};
@@ -24,7 +25,13 @@ fn keep_a_database_of_this_format() {
     configure(&home, &github);
     let mut farm = Farm::new("1m");
     farm.add_worker(1, "");
-    home.write("../home/config.toml", format!("{CONFIG}\ntemporal.address = '127.0.0.1:{}'", farm.port));
+    let bot = Telegram::new(OWNER);
+    let phone = format!(
+        "kind = 'telegram', token_env = 'TELEGRAM', chat_id = {OWNER}, answers = true, url = '{}'",
+        bot.service.url
+    );
+    let config = format!("{CONFIG}\ntemporal.address = '127.0.0.1:{}'\nchannels.phone = {{ {phone} }}", farm.port);
+    home.write("../home/config.toml", config);
     home.end(Signal::TERM);
     home.start();
     github.state().check("test", Some("failure"));
@@ -73,6 +80,11 @@ fn keep_a_database_of_this_format() {
         "hook",
         "shell = 'grep -c 1.4 \"$LOOPD_EVENT_FILE\"'\non = [{ webhook = 'h', secret_env = 'GITHUB_TOKEN' }]",
     );
+    home.add("steered", &asking());
+    bot.press(OWNER, &bot.service.post("May I drop it?", 1), "No");
+    bot.service.post("Which name?", 1);
+    let steered = &home.runs("steered")[0]["id"];
+    [format!("pause {steered}"), format!("tell {steered} Hurry")].iter().for_each(|args| drop(home.ok(args)));
     until("the fan-out", || home.status("fan")["open_run"].is_null());
     ["start shut --wait", "pause hook", "token"].iter().for_each(|args| drop(home.ok(args)));
     let (status, bearer) = (home.json("status"), format!("Authorization: Bearer {TOKEN}"));

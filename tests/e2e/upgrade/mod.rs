@@ -14,14 +14,15 @@ use serde_json::Value;
 
 use crate::events::await_event;
 use crate::github::{Github, TOKEN};
-use crate::harness::{Home, until};
+use crate::harness::{Home, assert_has, until};
 use crate::provider::KEY;
 
 const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/databases");
 /// Stands for the scratch folder in the paths of a kept database.
 const ROOT: &str = "/srv/fixture/";
 const CONFIG: &str = "keep_runs = 'forever'\ntimezone = 'UTC'\nenv_file = 'secrets.env'\nlisten = '127.0.0.1:0'
-prices.m = { input = 3, output = 15 }\nchannels.down = { kind = 'command', command = ['sh', '-c', 'exit 1'] }";
+prices.m = { input = 3, output = 15 }\nchannels.down = { kind = 'command', command = ['sh', '-c', 'exit 1'] }
+digest = { at = '07:30', to = ['down'] }";
 
 fn strings(database: &Connection, sql: &str) -> Vec<String> {
     database.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
@@ -56,7 +57,10 @@ fn configure(home: &Home, github: &Github) {
     home.write("todo.md", "- [ ] one\n- [ ] two");
     home.write("inbox/a.md", "news");
     home.write("../home/config.toml", CONFIG);
-    let keys = format!("GITHUB_TOKEN={TOKEN}\nGITHUB_API_URL={}\nANTHROPIC_API_KEY={KEY}", github.url);
+    let keys = format!(
+        "GITHUB_TOKEN={TOKEN}\nGITHUB_API_URL={}\nANTHROPIC_API_KEY={KEY}\nTELEGRAM=7:secret-token",
+        github.url
+    );
     home.write("../home/secrets.env", keys);
 }
 
@@ -107,6 +111,14 @@ fn each_kept_database_opens_whole_and_its_open_runs_go_on() {
         until("the approval", || home.runs("asker")[0]["awaits"] == "approval");
         home.ok(&format!("approve {}", home.runs("asker")[0]["id"]));
         assert_eq!(home.await_run("asker", "verified")["passes"], 2);
+        if before.contains_key("orders") {
+            let id = &home.await_wait("steered", "reply")["id"];
+            home.ok(&format!("reply {id} Sam"));
+            home.await_wait("steered", "pause");
+            home.ok(&format!("resume {id}"));
+            home.await_wait("steered", "approval");
+            assert_has(home.ok(&format!("logs {id} --prompt")), "Hurry");
+        }
         home.ok("resume hook");
         await_event(&home, "hook", "", "handled");
         assert_eq!(home.json("status")["daemon"]["trouble"], Value::Null);
