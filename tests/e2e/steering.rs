@@ -223,7 +223,9 @@ fn a_wrong_run_or_state_is_told_what_can_be_done() {
     ["start once", "start script"].iter().for_each(|command| drop(home.ok(command)));
     home.add("scripts", "shell = 'true'\nloop.max_passes = 1");
     home.add("job", &stepping("", "loop.max_passes = 1"));
-    (at(&home, "4.1"), home.await_file("at"), ended(&home, 1), ended(&home, 3));
+    at(&home, "4.1");
+    home.await_file("at");
+    [1, 3].into_iter().for_each(|id| drop(ended(&home, id)));
     for (command, part) in [
         ("tell 9 x", "there is no run 9"),
         ("tell 1 x", "is no loop"),

@@ -177,7 +177,7 @@ impl Digest {
         outcomes.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
         let mut counts: Vec<_> = outcomes.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
         counts.extend(counts.is_empty().then(|| "no run has ended".to_owned()));
-        let at_work = (self.at_work > 0).then(|| format!("; {} at work", self.at_work)).unwrap_or_default();
+        let at_work = if self.at_work > 0 { format!("; {} at work", self.at_work) } else { String::new() };
         let mut lines = vec![format!("{} {}{at_work}", heading(&format!("In the last {span}:")), counts.join(", "))];
 
         let (runs, sections) = (format!("runs --since {span}"), [&self.needs_you, &self.delivered, &self.failed]);
