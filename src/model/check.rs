@@ -149,9 +149,13 @@ impl Check {
     }
 }
 
+/// `{:#}` cuts nothing short, for an agent that is to meet it.
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |parts: &[Check], word| parts.iter().map(Check::to_string).collect::<Vec<_>>().join(word);
+        let is_whole = f.alternate();
+        let quoted = |text: &str| if is_whole { format!("`{}`", text.trim()) } else { quoted(text) };
+        let part = |part: &Check| if is_whole { format!("{part:#}") } else { part.to_string() };
+        let joined = |parts: &[Check], word| parts.iter().map(part).collect::<Vec<_>>().join(word);
         match self {
             Self::Shell { shell, .. } => write!(f, "{} succeeds", quoted(shell)),
             Self::Changed { changed, .. } => write!(f, "the output of {} has changed", quoted(changed)),
@@ -167,7 +171,7 @@ impl fmt::Display for Check {
             Self::Any { any } => write!(f, "({})", joined(any, " or ")),
             Self::Not { not } => match &**not {
                 Self::Shell { shell, .. } => write!(f, "{} fails", quoted(shell)),
-                other => write!(f, "not ({other})"),
+                other => write!(f, "not ({})", part(other)),
             },
         }
     }

@@ -7,6 +7,7 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 
 use super::fault::Diagnostic;
+use super::fault::Fault;
 use super::hours::time_of_day;
 use super::period::{Moment, Period};
 use super::text::quoted;
@@ -21,13 +22,16 @@ pub enum Since {
 }
 
 impl Since {
-    pub fn resolve(self, now: Timestamp, zone: &TimeZone) -> Timestamp {
-        match self {
+    pub fn resolve(self, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, Fault> {
+        let moment = match self {
             Self::Ago(period) => period.before(now),
             Self::Clock(time) => last_at(time, now, zone),
             Self::Yesterday => last_at(Time::MIN, Period::TICK.before(last_at(Time::MIN, now, zone)), zone),
             Self::At(moment) => moment.resolve(now, zone),
-        }
+        };
+        let to_come =
+            || Fault::bad_input(format!("{moment} has yet to come")).fix("name a time in the past, such as 8h");
+        (moment <= now).then_some(moment).ok_or_else(to_come)
     }
 }
 
@@ -79,7 +83,7 @@ mod tests {
             ("2027-01-02", "2027-01-01T23:00:00Z"),
             ("2027-01-02T09:00:00Z", "2027-01-02T09:00:00Z"),
         ] {
-            assert_eq!(text.parse::<Since>().unwrap().resolve(now, &zone).to_string(), moment, "{text}");
+            assert_eq!(text.parse::<Since>().unwrap().resolve(now, &zone).unwrap().to_string(), moment, "{text}");
         }
         ["", "in 2h", "last week", "25:00"].iter().for_each(|it| assert!(it.parse::<Since>().is_err(), "{it}"));
     }

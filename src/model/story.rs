@@ -225,6 +225,7 @@ pub enum TimelineEvent {
     },
     /// What the owner changed while attached.
     Attached {
+        changed: bool,
         text: String,
     },
 }

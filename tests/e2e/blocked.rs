@@ -29,6 +29,8 @@ fn blocked_tasks_are_passed_over_told_and_listed_and_tried_again_on_continue() {
     home.write("key", "");
     home.ok("continue 1");
     assert_ends(&ended(&home, 1), "exhausted", "4/5 tasks in todo.md are done, and the rest are blocked: shelved");
+    let needs = home.json("digest")["needs_you"].clone();
+    assert!(needs["total"] == 1 && text(&needs["lines"][0]["text"]).ends_with("shelved"), "{needs}");
 }
 
 #[test]

@@ -102,7 +102,9 @@ fn runs_are_found_by_time_outcome_and_text() {
     }
     let earlier_pass = Said::from(home.command("loopctl", ["runs", "--grep", "pass 1"]).output().unwrap());
     assert_has(earlier_pass.out, "exhausted");
-    ["--since soon", "--outcome lost"].iter().for_each(|it| assert_eq!(home.ctl(&format!("runs {it}")).code, 2));
+    ["--since soon", "--since 9000-01-01", "--outcome lost"]
+        .iter()
+        .for_each(|it| assert_eq!(home.ctl(&format!("runs {it}")).code, 2));
 }
 
 #[test]

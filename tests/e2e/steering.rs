@@ -262,3 +262,25 @@ fn a_wrapper_that_reads_all_its_input_before_it_starts_claude_still_gets_its_end
     let run = home.run("job", &format!("prompt = 'The work.'\n{agent}\nloop.until = 'grep -q work told'"));
     assert_eq!(run["outcome"], "verified", "{run}");
 }
+
+#[test]
+fn an_agent_is_shown_its_whole_goal() {
+    let (home, goal) = (Home::new(), format!("test -e {}", "x".repeat(200)));
+    home.run(
+        "job",
+        &agent(
+            "echo Done.",
+            &format!("loop = {{ until.all = [{{ shell = '{goal}' }}, {{ shell = 'true' }}], max_passes = 1 }}"),
+        ),
+    );
+    assert_has(home.ok("logs 1 --prompt"), &format!("The work is done when (`{goal}` succeeds"));
+}
+
+#[test]
+fn a_word_that_no_budget_is_left_for_is_not_kept() {
+    let home = Home::started();
+    home.add("job", &agent("spend 500", "loop.until = 'false'\nbudget.tokens_per_run = 100"));
+    assert_eq!(ended(&home, 1)["outcome"], "over_budget");
+    ["nothing is told", "`loopctl continue 1 --budget"].iter().for_each(|it| assert_refused(&home, "tell 1 more", it));
+    assert!(story(&home.json("show 1"), "told").is_empty());
+}

@@ -103,6 +103,7 @@ fn each_pass_in_the_owners_folder_has_a_diff_and_undo_names_the_way_back() {
 fn visit(home: &Home, script: &str) -> Said {
     home.write("visit.sh", script);
     let mut attach = home.command("loopctl", ["attach", "1"]);
+    attach.env("LOOPCTL", env!("CARGO_BIN_EXE_loopctl"));
     let said = Said::from(attach.stdin(std::fs::File::open(home.path("visit.sh")).unwrap()).output().unwrap());
     assert_eq!(said.code, 0, "{}", said.err);
     said
@@ -138,7 +139,9 @@ fn a_visit_to_a_run_that_has_ended_outlasts_a_restart_and_takes_back_its_proof_o
     let repo = Repository::with(&home, &PROJECT);
     home.add("job", &agent(FIX, &format!("{IN_WORKTREE}\nloop.until = 'sh check.sh'")));
     ended(&home, 1);
-    visit(&home, "grep -q 42 app.sh");
+    let said = visit(&home, "grep -q 42 app.sh && ! $LOOPCTL resume 1 && test -e app.sh");
+    assert_has(said.err, "you are attached to run 1 in another terminal");
+    assert_refused(&home, "undo 1 --to 1", "is there already");
     assert_eq!(home.json("show 1")["outcome"], "verified");
     repo.assert_untouched(&home);
 
@@ -153,5 +156,7 @@ fn a_visit_to_a_run_that_has_ended_outlasts_a_restart_and_takes_back_its_proof_o
     home.ok("resume 1");
     assert_ends(&home.json("show 1"), "claimed", "it ended verified, and then the owner changed mine");
     assert_eq!(delivered(&home), "app.sh mine");
+    home.ok("undo 1");
+    assert_eq!(delivered(&home), "app.sh");
     repo.assert_untouched(&home);
 }

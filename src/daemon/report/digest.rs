@@ -86,7 +86,7 @@ impl Reports {
     /// By default, of the last 24 hours.
     pub fn digest(&self, since: Option<Since>) -> Result<Digest> {
         let until = clock::now();
-        let since = since.unwrap_or(Since::Ago(Period::hours(24))).resolve(until, &self.config.timezone);
+        let since = since.unwrap_or(Since::Ago(Period::hours(24))).resolve(until, &self.config.timezone)?;
         self.view(|view| {
             let night = view.db.night(since)?;
             let is_older =
@@ -135,6 +135,7 @@ impl Reports {
                 Kind::Pause if is_paused()? => {
                     Some(of_item(&item, "it has paused: ", &format!("resume {}", item.routine)))
                 }
+                Kind::Blocked if !is_still_blocked(view, &item) => None,
                 Kind::Blocked | Kind::Escalation | Kind::Unhandled | Kind::Budget => Some(of_item(&item, "", "inbox")),
                 Kind::Problem if !item.cleared => Some(of_item(&item, "", "inbox")),
                 _ => None,
@@ -142,6 +143,12 @@ impl Reports {
         }
         Ok(lines)
     }
+}
+
+/// As far as the run that said so knows.
+fn is_still_blocked(view: &View<'_>, item: &Item) -> bool {
+    let progress = item.run.and_then(|run| view.db.progress(run).ok().flatten());
+    progress.is_none_or(|it| it.obstacles.listed.iter().any(|task| item.text.ends_with(task.as_str())))
 }
 
 fn delivered(view: &View<'_>, id: RunId) -> Result<DigestLine> {

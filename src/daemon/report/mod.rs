@@ -191,7 +191,7 @@ impl Reports {
 
     pub fn find_runs(&self, query: &RunQuery, limit: u32) -> Result<Vec<Run>> {
         let RunQuery { routine, since, outcome, grep } = query.clone();
-        let since = since.map(|since| since.resolve(clock::now(), &self.config.timezone));
+        let since = since.map(|since| since.resolve(clock::now(), &self.config.timezone)).transpose()?;
         let filter = RunFilter { routine, since, outcome, grep };
         self.view(|view| {
             let runs = view.db.runs_where(&filter, limit)?;

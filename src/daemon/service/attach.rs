@@ -18,8 +18,11 @@ use crate::model::text::shell_word;
 use crate::model::worktree::{Stage, Worktree};
 use crate::rules::routine::{self, env_file::looks_secret};
 use crate::system::git::{self, Bounds, Git, Trail, Turn};
+use crate::system::load::Surroundings;
+use crate::system::os::lock::Lock;
+use crate::system::os::places::Places;
 use crate::system::os::runtime::blocking;
-use crate::work::agent::{self, choice};
+use crate::work::agent::{self, choice, route::Route};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
@@ -33,6 +36,21 @@ pub struct Attachment {
     /// Its owner held it before, so it is not let go when the command ends.
     pub was_held: bool,
     pub notes: Vec<String>,
+}
+
+/// Held by `loopctl attach` while its owner is in the folder, so that nothing takes that away under them.
+pub struct Presence {
+    _lock: Lock,
+}
+
+impl Presence {
+    pub fn take(places: &Places, id: RunId) -> Result<Self> {
+        let file = places.run(id).join("attached.lock");
+        let taken =
+            || Fault::conflict(format!("you are attached to run {id} in another terminal")).fix("leave that first");
+        let lock = std::fs::create_dir_all(places.run(id)).and_then(|()| Lock::try_file(&file));
+        Ok(Self { _lock: lock.map_err(|error| Fault::io("lock", &file, &error))?.ok_or_else(taken)? })
+    }
 }
 
 impl Service {
@@ -62,8 +80,9 @@ impl Service {
             tree.as_ref().map_or(routine.dir.clone(), Worktree::dir),
             passes.into_iter().rev().find_map(|it| it.session),
         );
-        let own =
-            profile.as_ref().zip(session.as_ref()).and_then(|(profile, session)| command(profile, session, &routine));
+        let own = profile.as_ref().zip(session.as_ref()).and_then(|(profile, session)| {
+            command(profile, &choice::route(&Surroundings::of(&config, Some(&routine)), profile), session, &routine)
+        });
         let notes = [
             Some(match own {
                 Some(_) => "this conversation is not metered: it counts toward no budget, and no sandbox holds it",
@@ -108,6 +127,7 @@ impl Service {
     }
 
     pub(super) async fn end_visit(&self, id: RunId, Visit { from, was }: Visit) -> Result<OwnersWork> {
+        let _nobody_is_there = Presence::take(&self.places, id)?;
         let Some(from) = from else { return Ok(OwnersWork::default()) };
         let turn = Turn::take(&self.places, id, Bounds::BRIEF).await?;
         let (run, tree) = self.store.read(move |db| Ok((db.run(id)?, db.worktree(id)?))).await?;
@@ -144,8 +164,8 @@ impl Service {
 }
 
 /// `None` for an agent with no interface of its own.
-fn command(profile: &Profile, session: &SessionId, routine: &Routine) -> Option<String> {
-    let own = agent::of(profile.kind).interface(profile, session)?;
+fn command(profile: &Profile, route: &Route, session: &SessionId, routine: &Routine) -> Option<String> {
+    let own = agent::of(profile.kind).interface(profile, route, session)?;
     let set = profile.env.iter().chain(&routine.env).filter(|(name, _)| !looks_secret(name));
     let set = set.map(|(name, value)| (name.as_str(), value)).chain(own.env.iter().map(|(name, value)| (*name, value)));
     let mut words: Vec<_> = set.map(|(name, value)| shell_word(&format!("{name}={value}"))).collect();

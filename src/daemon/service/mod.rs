@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-pub use self::attach::Attachment;
+pub use self::attach::{Attachment, Presence};
 pub use self::foreground::Foreground;
 pub use self::routines::{AddReply, AddRequest, LineRequest};
 pub use self::start::{Daemon, work_for_pool};

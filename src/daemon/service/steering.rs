@@ -17,7 +17,7 @@ use crate::model::remedy::Remedy;
 use crate::model::run::{Run, RunState};
 use crate::model::steering::{Held, Steer};
 use crate::model::worktree::{Stage, Worktree};
-use crate::rules::policy::steering::{end_of, step_back};
+use crate::rules::policy::steering::{Position, end_of, position_after, step_back};
 use crate::system::git::{self, Bounds, Turn};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -98,11 +98,16 @@ impl Service {
             return Err(Fault::bad_input(format!("run {id} has no pass {to}"))
                 .fix(format!("name one from 0, the start, to {last}")));
         }
+        let is_there =
+            run.state != RunState::Running && position_after(last, &story) == Position { pass: to, is_edited: false };
         let (why, fix) = match tree {
             None => {
                 let commit = passes.into_iter().find(|pass| pass.number == to).and_then(|pass| pass.commit);
-                let by_hand =
-                    commit.map(|it| format!("`git restore --source {it} .` puts your files back to pass {to}, and "));
+                let by_hand = commit.map(|it| {
+                    format!(
+                        "`git restore --source {it} .` puts back the files of pass {to}, but removes no newer file; "
+                    )
+                });
                 (
                     "works in your own folder, which loopd does not rewrite",
                     format!("{}worktree = true gives a run a branch", by_hand.unwrap_or_default()),
@@ -115,6 +120,7 @@ impl Service {
             Some(Worktree { stage: Stage::Merged | Stage::Pushed, .. }) => {
                 ("has been merged or pushed", "`git revert` takes its commits back".to_owned())
             }
+            Some(_) if is_there => ("is there already", format!("`loopctl diff {id} --pass N` shows what a pass did")),
             Some(_) => return Ok(to),
         };
         Err(Fault::refused(format!("run {id} {why}")).fix(fix))

@@ -194,7 +194,7 @@ fn of_protect(looping: &Loop, progress: &RunProgress) -> Vec<String> {
 
 /// A judge is held to all of its words, which a summary may have cut.
 fn in_full(goal: &Check) -> String {
-    if let Check::Judge { judge, .. } = goal { format!("this is true: {judge}") } else { goal.to_string() }
+    if let Check::Judge { judge, .. } = goal { format!("this is true: {judge}") } else { format!("{goal:#}") }
 }
 
 /// No line of this is itself a tag, so an agent that echoes its prompt says nothing by that.

@@ -77,9 +77,11 @@ impl RunProgress {
                 (self.grounds.checkpointed, self.passes.failed_in_a_row) = (self.passes.started, 0);
                 let undone = format!("everything after {}", end_of(to));
                 self.recap.summaries.push(format!("then the owner undid {undone}"));
-                self.steering.news.push(format!(
-                    "Your owner has undone {undone}, and the folder is as it was then. Do not simply do the same again."
-                ));
+                // Earlier news is of what has now gone. A pass that is cut short does not use this up, so it says when.
+                let pass = self.passes.started;
+                self.steering.news = vec![format!(
+                    "Your owner has undone {undone}, up to pass {pass}. Do not simply do the same again."
+                )];
             }
             Order::Visit(work) => {
                 self.look_again();
@@ -128,11 +130,30 @@ pub fn end_of(pass: u32) -> String {
     if pass == 0 { "the start".to_owned() } else { format!("pass {pass}") }
 }
 
+/// Where the branch stood when the pass after `pass` began, or stands now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    /// It is as at the end of this pass.
+    pub pass: u32,
+    /// With its owner's changes on top.
+    pub is_edited: bool,
+}
+
+pub fn position_after(pass: u32, story: &[Entry]) -> Position {
+    let step = |before: Position, entry: &Entry| match entry.what {
+        TimelineEvent::Undone { to, .. } => Position { pass: to, is_edited: false },
+        TimelineEvent::Attached { changed: true, .. } => Position { is_edited: true, ..before },
+        _ => before,
+    };
+    story.iter().filter(|it| it.pass == pass).fold(Position { pass, is_edited: false }, step)
+}
+
 /// The pass whose end the branch goes back to by default: that from which its present state was made. `None` at the start.
 pub fn step_back(passes: u32, story: &[Entry]) -> Option<u32> {
-    let undone_to = |entry: &Entry| if let TimelineEvent::Undone { to, .. } = entry.what { Some(to) } else { None };
-    let state_after = |pass| story.iter().rev().filter(|it| it.pass == pass).find_map(undone_to).unwrap_or(pass);
-    state_after(passes).checked_sub(1).map(state_after)
+    match position_after(passes, story) {
+        Position { pass, is_edited: true } => Some(pass),
+        Position { pass, .. } => pass.checked_sub(1).map(|before| position_after(before, story).pass),
+    }
 }
 
 /// The key whose change would make `new` another job, and not the same one put otherwise.
@@ -169,5 +190,8 @@ mod tests {
         assert_eq!(step_back(4, &[undone(4, 3)]), Some(2));
         assert_eq!(step_back(5, &[undone(4, 3), undone(4, 1)]), Some(1));
         assert_eq!(step_back(4, &[undone(4, 0)]), None);
+        let visit = |changed| Entry { what: TimelineEvent::Attached { changed, text: String::new() }, ..undone(4, 0) };
+        assert_eq!([true, false].map(|changed| step_back(4, &[visit(changed)])), [Some(4), Some(3)]);
+        assert_eq!(step_back(4, &[visit(true), undone(4, 4)]), Some(3));
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::style::{plain, warn};
 use super::{Cli, runs};
 use crate::daemon::command::{Command, Receipt};
-use crate::daemon::service::{Attachment, Undone, branches};
+use crate::daemon::service::{Attachment, Presence, Undone, branches};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::run::{Cause, RunState};
@@ -76,6 +76,7 @@ impl Cli {
             self.print(&it, |it| plain(&it.command));
             return Ok(ExitCode::SUCCESS);
         }
+        let presence = Presence::take(&self.places, id)?;
         let mut shell = tokio::process::Command::new("/bin/sh");
         shell.args(["-c", &it.command]);
         for file in &it.env_files {
@@ -87,6 +88,7 @@ impl Cli {
             .status()
             .await
             .map_err(|error| Fault::failed(format!("cannot start a shell: {error}")).fix(&stays_held))?;
+        drop(presence);
         if it.was_held {
             warn(&stays_held)
         } else {

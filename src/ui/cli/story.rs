@@ -154,7 +154,7 @@ fn happening(entry: &Entry) -> Option<Fact> {
         TimelineEvent::Blocked { text } => ("blocked", paint(BAD, text)),
         TimelineEvent::Revised { text } => ("revised", plain(text)),
         TimelineEvent::Undone { text, .. } => ("undone", plain(text)),
-        TimelineEvent::Attached { text } => ("attached", plain(text)),
+        TimelineEvent::Attached { text, .. } => ("attached", plain(text)),
         TimelineEvent::Approved => ("approved", "by the owner".to_owned()),
         TimelineEvent::Rejected { text } => ("rejected", or(text, "by the owner")),
         TimelineEvent::Continued { text } => ("continued", or(text, "by the owner")),

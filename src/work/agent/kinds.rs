@@ -10,7 +10,7 @@ use super::gemini::Gemini;
 use super::models::Model;
 use super::opencode::Opencode;
 use super::own::Own;
-use super::route::{Provider, Variables};
+use super::route::{Provider, Route, Variables};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, AgentKind, Context, Profile, SessionId};
 use crate::model::fault::Diagnostic;
@@ -37,7 +37,7 @@ pub trait Agent: Sync {
     fn invocation(&self, task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn Decoder>);
 
     /// What opens its own interface on a conversation. `None` for one that has none.
-    fn interface(&self, _: &Profile, _: &SessionId) -> Option<Interface> {
+    fn interface(&self, _: &Profile, _: &Route, _: &SessionId) -> Option<Interface> {
         None
     }
 

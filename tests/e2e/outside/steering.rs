@@ -71,6 +71,8 @@ fn claude_is_told_in_the_middle_of_a_pass_undone_and_attached_to() {
 #[ignore = "needs the real agents"]
 fn codex_is_told_undone_and_attached_to() {
     is_told_undone_and_attached_to(Agent { kind: "codex", model: "gpt-6.3-astra" }, |it| {
+        // `exec` would find the key without this, and the interface would not.
+        assert_has(it, "env_key=");
         it.replace("codex resume", "codex exec resume")
     });
 }

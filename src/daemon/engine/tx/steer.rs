@@ -36,8 +36,9 @@ fn routine_of(tx: &Tx<'_>, run: &Run) -> Result<Routine> {
 
 fn has_ended(run: &Run) -> Fault {
     let Run { id, routine, .. } = run;
+    let reopen = if run.went_well() { format!("tell {id} TEXT") } else { format!("continue {id}") };
     Fault::refused(format!("run {id} has ended {}", run.label()))
-        .fix(format!("`loopctl continue {id}` reopens a loop, and `loopctl start {routine}` starts a new run"))
+        .fix(format!("`loopctl {reopen}` reopens a loop, and `loopctl start {routine}` starts a new run"))
 }
 
 fn refuse_foreground(run: &Run, fix: &str) -> Result<()> {
@@ -87,7 +88,15 @@ fn tell(tx: &mut Tx<'_>, run: &Run, text: &str, now: bool) -> Result<()> {
         }
         // Its caller goes on with it.
         RunState::Ended if run.trigger == Cause::Foreground => Ok(()),
-        RunState::Ended => control::reopen(tx, id, Extension::default()),
+        RunState::Ended => control::reopen(tx, id, Extension::default()).map_err(|fault| {
+            let fix = match fault.remedy.as_deref() {
+                Some(Remedy::Continue { budget, .. }) => {
+                    Some(format!("`loopctl continue {id} --budget '{budget}'` gives it more; then tell it again"))
+                }
+                _ => fault.fix.clone(),
+            };
+            Fault { message: format!("nothing is told: {}", fault.message), fix, ..fault }
+        }),
         _ => {
             tx.effects.push(match now && (routine.uses_agent() || run.state == RunState::Running) {
                 true => Effect::Stop(Runs::One(id), Stop::Steer),
@@ -155,13 +164,14 @@ fn resume(tx: &mut Tx<'_>, run: &Run, visit: Option<OwnersWork>) -> Result<()> {
             (Some(_), []) => "the owner changed nothing".to_owned(),
             (Some(commit), paths) => format!("the owner changed {}, as of the commit {commit}", some_of(paths)),
         };
-        if !work.paths.is_empty() {
+        let changed = !work.paths.is_empty();
+        if changed {
             no_longer_proved(tx, run, &text, Outcome::Claimed)?;
         }
-        if work.commit.is_none() || !work.paths.is_empty() {
+        if work.commit.is_none() || changed {
             tx.db.add_order(id, &Order::Visit(work))?;
         }
-        note(tx, run, TimelineEvent::Attached { text })?;
+        note(tx, run, TimelineEvent::Attached { changed, text })?;
     }
     for member in family(tx, run)? {
         // A child in whose folder its owner is stays held.

@@ -15,7 +15,7 @@ use super::allow::own_name;
 use super::kinds::{Agent, Answer, COMMANDS_ARE_FREE, Facts, Interface, Login, LoginQuestion};
 use super::models::Model;
 use super::own::Own;
-use super::route::{Provider, Variables};
+use super::route::{Provider, Route, Variables};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, Profile, SessionId};
 use crate::model::step::AgentTask;
@@ -56,7 +56,7 @@ impl Agent for Claude {
         invocation(task, setting)
     }
 
-    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+    fn interface(&self, profile: &Profile, _: &Route, session: &SessionId) -> Option<Interface> {
         let env = profile.base_url.iter().map(|url| ("ANTHROPIC_BASE_URL", url.clone())).collect();
         Some(Interface { env, ..Interface::of(&["--resume", session.as_str()], KEY_VARIABLES[0]) })
     }

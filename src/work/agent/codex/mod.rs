@@ -14,7 +14,7 @@ use super::allow::{Common, lacking, spelled};
 use super::kinds::{Agent, Answer, Facts, Interface, Login, LoginQuestion};
 use super::models::Model;
 use super::own::Own;
-use super::route::{Provider, Variables};
+use super::route::{Provider, Route, Variables};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, Meter, Profile, SessionId};
 use crate::model::step::AgentTask;
@@ -42,13 +42,17 @@ impl Agent for Codex {
         invocation(task, setting)
     }
 
-    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+    fn interface(&self, profile: &Profile, route: &Route, session: &SessionId) -> Option<Interface> {
         let mut it = Interface::of(&["resume", session.as_str()], "CODEX_API_KEY");
-        if profile.base_url.is_some() || profile.api_key_env.is_some() {
-            let url = Value::from(profile.base_url.as_deref().unwrap_or("https://api.openai.com/v1"));
+        let usual = route.key.as_ref().filter(|key| key.file.is_none()).map(|key| &*key.name);
+        let variable = profile.api_key_env.as_ref().map(|_| it.key_variable).or(usual);
+        // A provider of its own settings names its key itself.
+        let needs_provider =
+            profile.base_url.is_some() || profile.api_key_env.is_some() || usual.is_some() && !route.is_custom;
+        if let Some(url) = route.url.as_deref().filter(|_| needs_provider).map(Value::from) {
             // Its own interface reads no key from a variable, unless its provider names one.
-            let key = match profile.api_key_env {
-                Some(_) => "env_key=\"CODEX_API_KEY\"".to_owned(),
+            let key = match variable {
+                Some(name) => format!("env_key={}", Value::from(name)),
                 None => format!("requires_openai_auth={}", profile.send_login),
             };
             let provider =

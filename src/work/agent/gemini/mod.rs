@@ -14,7 +14,7 @@ use super::allow::{lacking, own_name, spelled};
 use super::kinds::{Agent, Facts, Interface, Login};
 use super::models::Model;
 use super::own::Own;
-use super::route::{Provider, Variables};
+use super::route::{Provider, Route, Variables};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, Profile, SessionId};
 use crate::model::step::AgentTask;
@@ -64,7 +64,7 @@ impl Agent for Gemini {
         invocation(task, setting)
     }
 
-    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+    fn interface(&self, profile: &Profile, _: &Route, session: &SessionId) -> Option<Interface> {
         let of_url = |url: &String| {
             [("GOOGLE_GEMINI_BASE_URL", url.clone()), ("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key".to_owned())]
         };

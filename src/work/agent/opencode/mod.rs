@@ -12,7 +12,7 @@ use super::allow::own_name;
 use super::kinds::{Agent, Facts, Interface, Login};
 use super::models::Model;
 use super::own::Own;
-use super::route::{Provider, Variables};
+use super::route::{Provider, Route, Variables};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, Context, Meter, Profile, SessionId};
 use crate::model::fault::Diagnostic;
@@ -39,7 +39,7 @@ impl Agent for Opencode {
         invocation(task, setting)
     }
 
-    fn interface(&self, profile: &Profile, session: &SessionId) -> Option<Interface> {
+    fn interface(&self, profile: &Profile, _: &Route, session: &SessionId) -> Option<Interface> {
         let config = provider_config(
             profile,
             profile.api_key_env.is_some(),
