@@ -171,7 +171,8 @@ fn a_config_is_as_strict_as_a_routine() {
         ("[prices]\ninput = 1", "needs its model"),
         ("[prices.m]\ninput = -1\noutput = 1", "not an amount of dollars"),
         ("\n[channels.team]\nkind = 'slack'", "has no `url_env`"),
-        ("[channels.team]\nchat_id = 1\nkind = 'slack'\nurl_env = 'HOOK'", "no use for `chat_id`"),
+        ("[channels.team]\nchat_id = 1\nkind = 'ntfy'", "no use for `chat_id`"),
+        ("\n[channels.team]\nchat_id = 1\nkind = 'slack'\nurl_env = 'HOOK'", "has no `token_env`"),
         ("[agents.x]\nbase_ur = 'http://h'", "did you mean `base_url`"),
     ] {
         let fault = read(text).unwrap_err().to_string();
