@@ -32,8 +32,8 @@ fn the_agent_its_check_and_its_setup_write_only_where_they_may_and_a_reviewer_no
     assert_eq!(run["outcome"], "verified", "{log}");
     let written: Vec<_> =
         log.lines().filter(|line| line.contains("tmp ") && !line.starts_with('[')).map(str::trim).collect();
-    // The setup, the first check, the agent, its check and the proof; then the reviewer.
-    assert_eq!(written, [["folder notes tmp listed"; 5].as_slice(), &["tmp"]].concat(), "{log}");
+    // The setup, the first check, the agent, its check, and the proof's setup and check; then the reviewer.
+    assert_eq!(written, [["folder notes tmp listed"; 6].as_slice(), &["tmp"]].concat(), "{log}");
     assert_has(git(&home, "log --format=%s main..loopd/job/1"), "work");
     std::fs::remove_dir_all(home.path("../home/worktrees/other")).unwrap();
     repo.assert_untouched(&home);
