@@ -198,6 +198,19 @@ fn a_filter_that_fails_in_a_merge_changes_nothing() {
 }
 
 #[test]
+fn a_file_that_was_found_unchanged_is_not_read_again_in_later_passes() {
+    let home = Home::new();
+    Repository::with(&home, &[("m.big", "old"), (".gitattributes", "*.big filter=big\n")]);
+    let filter = "[filter \"big\"]\nclean = echo read >> ~/log && cat\n";
+    home.write("repo/.git/config", home.read("repo/.git/config") + filter);
+    let script = "echo pass $LOOPD_PASS >> ~/log; echo $LOOPD_PASS > pass
+[ $LOOPD_PASS != 1 ] || touch -t 202001010000 m.big; echo done";
+    home.run("job", &agent(script, &format!("{IN_WORKTREE}\n[loop]\nuntil = 'false'\nmax_passes = 3")));
+    assert_has(home.read("../user/log"), "pass 1\nread\n");
+    assert_has(home.read("../user/log"), "pass 2\npass 3\n");
+}
+
+#[test]
 fn a_crash_in_a_pass_that_had_left_the_branch_loses_nothing() {
     let mut home = Home::started();
     Repository::with(&home, &PROJECT);

@@ -95,6 +95,11 @@ impl Index {
         self.update(&["--no-skip-worktree"], &hidden)
     }
 
+    /// Notes which files are unchanged, so that no later copy reads them again. A failure costs only time.
+    pub fn refresh(&self) {
+        let _ = self.git.run(&["update-index", "-q", "--unmerged", "--refresh"]);
+    }
+
     /// Takes in every change to its files, and these new ones.
     pub fn stage(&self, new: Vec<PathBuf>) -> Result<()> {
         self.unhide()?;

@@ -181,6 +181,10 @@ impl Trail {
                 remarks,
             });
         };
+        if matches!(moment, Moment::After(..)) {
+            // Git doubts every file that was checked out in the second in which the index was written.
+            Index::real(&self.git).refresh();
+        }
         let Taken { index, folder, survey, footing } = self.take(&tree, parting)?;
         let Survey { line, half_done, has_strayed, leaves_out, mut tips } = survey;
         // An experiment's branch follows its verdicts.
