@@ -3,6 +3,7 @@
 pub mod ack;
 mod agenda;
 mod blocked;
+mod ending;
 pub mod experiment;
 mod fan;
 mod limits;
@@ -21,8 +22,9 @@ pub mod tags;
 mod tests;
 
 pub use agenda::{Agenda, DueTask};
+pub use ending::{complete, stopped};
 pub use fan::Gathered;
 pub use limits::{keeps_conversation, running_out, symptom, time_left};
-pub use next::{Next, complete, next, stopped};
+pub use next::{Next, next};
 pub use progress::{Bar, Gate, Guard, PassResult, Plan, RunProgress};
 pub use provider::wait_until;

@@ -1,10 +1,13 @@
 //! The one function that steers a run. After a pass the order is `protect`, `until`, review, approval, and only then the
 //! limits, so that success on the last pass is success.
 
+mod parent;
+
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::agenda::{Agenda, DueTask};
-use super::fan;
+use self::parent::as_parent;
+use super::agenda::Agenda;
+use super::ending::complete;
 use super::limits::{self, barred, limit};
 use super::progress::{Bar, Gate, Guard, Plan, RunProgress};
 use super::proof::with_proof;
@@ -15,10 +18,8 @@ use crate::model::metric::Metric;
 use crate::model::pull::PullWork;
 use crate::model::routine::{Loop, Routine};
 use crate::model::run::{Ending, Outcome, Skip};
-use crate::model::step::Stop;
 use crate::model::story::{Awaited, Request, Ruling};
-use crate::model::text::{counted, one_line, some_of};
-use crate::model::trouble::ProviderErrorKind;
+use crate::model::text::{counted, one_line};
 
 /// So that an item which itself brings the daemon down is not started for ever.
 const MAX_TRIES: u32 = 10;
@@ -95,142 +96,6 @@ fn end<T>(ending: Ending) -> Rule<T> {
 
 fn wait<T>(awaited: Awaited, text: String) -> Rule<T> {
     Break(Next::Wait(Request { awaited, text }))
-}
-
-/// Adds what the run has gathered on its way.
-pub fn complete(mut ending: Ending, progress: &RunProgress) -> Ending {
-    // An agent that could not look has not found that all is well.
-    if ending.outcome == Outcome::Quiet && progress.recap.denied.is_some() {
-        ending.outcome = Outcome::Ok;
-    }
-    let agenda = progress.checklist.agenda.as_ref();
-    let troubles = agenda.iter().flat_map(|agenda| &agenda.tasks).filter_map(DueTask::trouble);
-    let troubles: Vec<_> = troubles.filter(|_| !ending.is_blameless).collect();
-    let worked_on = agenda.map_or(vec![None], Agenda::worked_on);
-    let found_nothing = ending.outcome == Outcome::Quiet || ending.skip == Some(Skip::Gate);
-    let gated_off = agenda.into_iter().flat_map(Agenda::gated_off);
-    Ending {
-        all_clear: gated_off.chain(worked_on.iter().filter(|_| found_nothing).cloned()).collect(),
-        worked_on,
-        reason: [&[ending.reason][..], &progress.recap.remarks, &progress.cautions(), &troubles].concat().join("; "),
-        digests: progress.checks.digests.clone(),
-        needs_owner: progress.needs_owner() && ending.outcome == Outcome::Failed,
-        // An outage ends by itself, and costs nothing meanwhile.
-        is_blameless: ending.is_blameless
-            || progress.provider.trouble == Some(ProviderErrorKind::Unreachable)
-            || (ending.outcome == Outcome::Exhausted && progress.passes.started == 0 && !progress.passes.has_spent),
-        pace: progress.passes.pace,
-        looked_at: agenda.map(|agenda| agenda.at),
-        tasks: agenda.map(|agenda| agenda.ends(ending.outcome)).unwrap_or_default(),
-        findings: progress.checklist.relayed.clone(),
-        duty: progress.woken.duty.clone(),
-        troubles,
-        ..ending
-    }
-}
-
-pub fn stopped(stop: Stop) -> Ending {
-    match stop {
-        Stop::Asked => Ending::new(Outcome::Cancelled, "it was stopped"),
-        Stop::Removed => Ending::new(Outcome::Cancelled, "its routine was removed"),
-        Stop::Brake => Ending::new(Outcome::Cancelled, "it was stopped by `pause --all`"),
-        Stop::Refresh => Ending::new(Outcome::Cancelled, "it was restarted on a fresh context"),
-        Stop::Steer => Ending::new(Outcome::Cancelled, "its owner cut it short"),
-        Stop::Pause => Ending::new(Outcome::Cancelled, "its owner held it"),
-        Stop::Shutdown => Ending::new(Outcome::Interrupted, "the daemon stopped during this run"),
-    }
-}
-
-fn as_parent(routine: &Routine, each: &Each, progress: &RunProgress) -> Rule {
-    match progress.fan.items {
-        None => {
-            gates(routine, progress)?;
-            // Without worktrees, the children work in the folder in which its `until` is tried.
-            if routine.worktree.is_none() {
-                begun(routine, progress)?;
-            }
-            return Break(Next::List(each.clone()));
-        }
-        Some(0) if !progress.obstacles.listed.is_empty() => {
-            return end(with_blocked(Ending::new(Outcome::Ok, "it has no item to start"), progress));
-        }
-        Some(0) => return end(Ending::skipped(Skip::NothingDue, "it has no items, or none that is left to do")),
-        Some(_) => {}
-    }
-    let Some(gathered) = &progress.fan.gathered else { return Break(Next::Gather) };
-    let mut ending = with_blocked(gathered.ending(), progress);
-    if each.reduce.is_some() {
-        if progress.passes.started > 0 {
-            checkpointed(routine, progress)?;
-        }
-        if let Some(question) = progress.dialogue.question.as_ref() {
-            return wait(Awaited::Reply, question.in_context());
-        }
-        let own = match limit(routine, progress)
-            .filter(|_| !progress.passes.owes_pass && !is_to_be_redone(routine, progress))
-        {
-            Some(own) => own,
-            None if let Some(bar) = &progress.bar => barred(bar, progress),
-            None => return before_reduce(routine, progress),
-        };
-        if !own.outcome.is_success() {
-            ending.reason += &format!("; `reduce` did not finish: {}", own.reason);
-        }
-        if !own.outcome.is_success() || ending.outcome == Outcome::Quiet {
-            ending.outcome = fan::worst([ending.outcome, own.outcome]);
-        }
-        if own.outcome.is_success() {
-            ending = after_reduce(routine, progress, ending)?;
-        }
-    }
-    end(match reached(Gate::Until, routine, progress)? {
-        Some(crown) if ending.outcome.is_success() && !ending.is_doubted => {
-            Ending { reason: format!("{}; {}", ending.reason, crown.reason), ..crown }
-        }
-        crown => {
-            let has_refused = progress.shortfall().is_some();
-            Ending { finishes_routine: crown.is_some_and(|it| it.finishes_routine) && !has_refused, ..ending }
-        }
-    })
-}
-
-/// The tasks of a fan-out's list that got no child.
-fn with_blocked(ending: Ending, progress: &RunProgress) -> Ending {
-    let blocked @ [_, ..] = &progress.obstacles.listed[..] else { return ending };
-    let reason = format!("{}; blocked: {}", ending.reason, some_of(blocked));
-    Ending { outcome: fan::worst([ending.outcome, Outcome::Exhausted]), reason, ..ending }
-}
-
-fn before_reduce(routine: &Routine, progress: &RunProgress) -> Rule {
-    settled(routine, progress)?;
-    if progress.passes.started > 0 {
-        return Continue(());
-    }
-    if let (Some(commands), None) = (routine.goal(true), &progress.checks.trial) {
-        return Break(Next::Check(Gate::Trial, commands));
-    }
-    routine.guarding_loop().map_or(Continue(()), |looping| remembered(looping, progress, Guard::Patterns))?;
-    begun(routine, progress)
-}
-
-/// Work that passed piece by piece need not pass as a whole. A `reduce` that only reports has delivered nothing.
-fn after_reduce(routine: &Routine, progress: &RunProgress, mut ending: Ending) -> Rule<Ending> {
-    if progress.recap.touched.is_empty()
-        && progress.grounds.has_work != Some(true)
-        && progress.grounds.half_done.is_none()
-    {
-        return Continue(ending);
-    }
-    let whole = match is_intact(progress)? && progress.grounds.half_done.is_none() {
-        true if routine.goal(true).is_none() => return Continue(ending),
-        true => reached(Gate::Goal, routine, progress)?,
-        false => None,
-    };
-    let said = whole.as_ref().map_or_else(|| progress.shortfall().unwrap_or_default(), |it| it.reason.clone());
-    let whole = whole.unwrap_or_else(|| Ending::new(Outcome::Failed, ""));
-    ending.reason += &format!("; after `reduce`, {said}");
-    let outcome = fan::worst([ending.outcome, whole.outcome]);
-    Continue(Ending { outcome, proof: whole.proof, is_doubted: whole.is_doubted, ..ending })
 }
 
 /// The one pass of a child or of `reduce`, which a restart has cut off. A loop simply goes on.
