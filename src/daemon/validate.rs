@@ -202,6 +202,11 @@ fn agents(
     warnings: &mut Vec<String>,
 ) -> Result<(), Diagnostic> {
     let around = Surroundings::of(config, Some(routine));
+    for choice in routine.fallback.iter().flatten() {
+        let at = |diagnostic: Diagnostic| diagnostic.at(spans.of(&["fallback"]));
+        let profile = choice::profile(config, routine, Some(choice)).map_err(at)?;
+        agent::of(profile.kind).fits(&profile, Context::Fresh).map_err(at)?;
+    }
     let is_needed = routine.uses_agent() || routine.each.as_ref().is_some_and(|each| each.reduce.is_some());
     let work =
         is_needed.then_some((None, routine.context, &["agent", "prompt", "prompt_file", "checklist", "each"][..]));

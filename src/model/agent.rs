@@ -20,7 +20,7 @@ macro_rules! choices {
 }
 
 choices! {
-    AgentKind { Claude, Codex, Gemini, Opencode, Anthropic, Openai, Command }
+    AgentKind { Claude, Codex, Gemini, Opencode, Anthropic, Openai, Command, Acp }
     Access { Read, Edit, Full }
     /// Whether a pass takes up the conversation of the one before.
     Context { Fresh, Continue, Auto }
@@ -38,6 +38,11 @@ impl AgentKind {
     /// In the order in which the default agent is looked for.
     pub const PROGRAMS: [Self; 4] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode];
     pub const BUILT_IN: [Self; 2] = [Self::Anthropic, Self::Openai];
+
+    /// Its profile names the program, of which loopd may know nothing.
+    pub fn is_any_program(self) -> bool {
+        matches!(self, Self::Command | Self::Acp)
+    }
 
     pub fn is_built_in(self) -> bool {
         Self::BUILT_IN.contains(&self)
@@ -93,13 +98,31 @@ impl Profile {
 }
 
 /// A digest that stands for an agent with its provider.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AccountKey(pub String);
 
 impl AccountKey {
     pub fn of(parts: &impl Serialize) -> Self {
         Self(hex::encode(&Sha256::digest(serde_json::to_vec(parts).unwrap_or_default())[..12]))
     }
+}
+
+/// A digest that stands for one subscription, whichever profile uses it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LoginKey(pub String);
+
+impl LoginKey {
+    pub fn of(parts: &impl Serialize) -> Self {
+        Self(AccountKey::of(parts).0)
+    }
+}
+
+/// That of an agent which reports its allowance.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Login {
+    pub key: LoginKey,
+    /// False where loopd sees neither a key nor a login, as behind a wrapper.
+    pub is_certain: bool,
 }
 
 /// The id by which an agent takes up a conversation.
@@ -166,4 +189,14 @@ pub struct Chosen {
     pub account: AccountKey,
     pub identity: AccountKey,
     pub metering: Metering,
+    #[serde(default)]
+    pub name: String,
+    /// `None` where only the agent knows.
+    #[serde(default)]
+    pub model: Option<String>,
+    #[serde(default)]
+    pub login: Option<Login>,
+    /// Why it could make no call.
+    #[serde(default)]
+    pub problem: Option<String>,
 }

@@ -12,6 +12,7 @@ use super::money::Prices;
 use super::notice::{Channel, DailyDigest};
 use super::period::Period;
 use super::pool::Temporal;
+use super::quota::QuotaKeys;
 use super::routine::Routine;
 use super::text::{nearest, quoted};
 
@@ -32,6 +33,9 @@ pub struct Config {
     pub keep_runs: Option<Period>,
     pub env_file: Option<PathBuf>,
     pub budget: Budget,
+    pub quota: QuotaKeys,
+    /// For routines that name none.
+    pub fallback: Vec<AgentChoice>,
     pub agents: BTreeMap<String, Profile>,
     pub prices: Prices,
     /// loopd's own folders, which no sandbox may open.
@@ -54,6 +58,8 @@ impl Config {
             keep_runs: Some(Period::hours(90 * 24)),
             env_file: None,
             budget: Budget::new(),
+            quota: QuotaKeys::default(),
+            fallback: Vec::new(),
             channels: BTreeMap::new(),
             agents: kinds.map(|kind| (kind.to_string(), Profile::of(kind))).collect(),
             prices: Prices::new(),
@@ -66,6 +72,10 @@ impl Config {
         routine.schedule.timezone.as_ref().unwrap_or(&self.timezone)
     }
 
+    pub fn fallback_of<'a>(&'a self, routine: &'a Routine) -> &'a [AgentChoice] {
+        routine.fallback.as_deref().unwrap_or(&self.fallback)
+    }
+
     /// A checklist for which nobody chose an agent still does something on a machine that has none.
     pub fn may_go_without_agent(&self, routine: &Routine) -> bool {
         routine.checklist().is_some() && routine.agent == AgentChoice::Default && self.default_agent.is_none()
@@ -73,7 +83,7 @@ impl Config {
 
     /// The variables that this config, or the routine's own agents and webhooks, name as holding a secret.
     pub fn secret_variables(&self, routine: &Routine) -> Vec<String> {
-        let choices = routine.advisers().into_iter().flatten().chain([&routine.agent]);
+        let choices = routine.advisers().into_iter().flatten().chain([&routine.agent]).chain(self.fallback_of(routine));
         let own = choices.filter_map(|agent| if let AgentChoice::Inline(it) = agent { Some(&**it) } else { None });
         let keys = own.filter_map(|profile| profile.api_key_env.clone());
         let hooks = routine.hooks().map(|hook| hook.secret_env.clone());

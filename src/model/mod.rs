@@ -22,6 +22,7 @@ pub mod period;
 pub mod pool;
 pub mod proof;
 pub mod pull;
+pub mod quota;
 pub mod remedy;
 pub mod routine;
 pub mod run;

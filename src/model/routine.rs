@@ -21,6 +21,7 @@ use super::notice::Notify;
 use super::period::{Moment, Period};
 use super::pool::Pool;
 use super::proof::{OwnRules, ProofRules};
+use super::quota::QuotaKeys;
 use super::tool::ToolName;
 use super::worktree::WorktreeRules;
 
@@ -73,6 +74,8 @@ pub struct Routine {
     pub work: Work,
     pub agent: AgentChoice,
     pub model: Option<String>,
+    /// `None` is the config's.
+    pub fallback: Option<Vec<AgentChoice>>,
     pub access: Access,
     pub allow: Vec<ToolName>,
     pub context: Context,
@@ -96,6 +99,7 @@ pub struct Routine {
     pub env: Env,
     pub env_file: Option<PathBuf>,
     pub budget: Budget,
+    pub quota: QuotaKeys,
     pub notify: Notify,
 }
 
@@ -122,9 +126,9 @@ impl Routine {
         Arc::new(Self { part: Part::Parent(child), looping: None, context: Context::Fresh, work, ..Self::clone(&self) })
     }
 
-    /// With the limits of a newer revision, which hold for a run whatever revision it began under.
+    /// With the limits and the fallbacks of a newer revision, which hold for a run whatever revision it began under.
     pub fn with_limits_of(mut self, newer: &Self) -> Self {
-        self.budget = newer.budget.clone();
+        (self.budget, self.quota, self.fallback) = (newer.budget.clone(), newer.quota, newer.fallback.clone());
         if let Some((own, newer)) = self.each.as_mut().zip(newer.each.as_ref()) {
             own.budget = newer.budget.clone();
         }

@@ -277,6 +277,11 @@ pub struct Pass {
     /// Its agent's conversation. Null for a script, and for an agent that names none.
     #[serde(default)]
     pub session: Option<SessionId>,
+    /// The routine's, or a fallback. Null for a script.
+    #[serde(default)]
+    pub agent: Option<String>,
+    #[serde(default)]
+    pub model: Option<String>,
     pub status: Option<String>,
     pub reply: Option<String>,
     pub usage: Spend,

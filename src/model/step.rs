@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Access, AccountKey, Env, Profile, SessionId, Wanted};
+use super::agent::{Access, AccountKey, Env, LoginKey, Profile, SessionId, Wanted};
 use super::check::{Check, Digests, Finding};
 use super::fault::Result;
 use super::id::{RoutineName, RunId};
 use super::limit::{Ask, Gauge, Grant, Refusal};
 use super::money::Prices;
 use super::period::Period;
+use super::quota::{QuotaLimits, QuotaState, Sighting};
 use super::routine::{Sandbox, Timeouts};
 use super::steering::OrderId;
 use super::story::{Blocked, Diffstat};
@@ -187,6 +188,8 @@ pub enum WorkEnd {
     TimedOut(String),
     OverBudget(Refusal),
     Troubled(ProviderError),
+    /// It had done some work when a quota or its provider stopped it, and counts as no pass.
+    HeldUp(ProviderError),
     Stopped(Stop),
 }
 
@@ -201,7 +204,7 @@ impl std::fmt::Display for WorkEnd {
         match self {
             Self::Failed(why) | Self::TimedOut(why) => f.write_str(why),
             Self::OverBudget(refusal) => refusal.fmt(f),
-            Self::Troubled(trouble) => trouble.fmt(f),
+            Self::Troubled(trouble) | Self::HeldUp(trouble) => trouble.fmt(f),
             Self::Exited | Self::Relayed(_) | Self::Stopped(_) => f.write_str("the pass has ended"),
         }
     }
@@ -233,4 +236,11 @@ pub trait Ledger: Sync {
 
     /// Records the calls durably, each in place of its reservation, and says if they have broken a limit.
     fn book(&self, calls: Vec<Call>) -> impl Future<Output = Result<Option<Refusal>>> + Send;
+
+    /// As they now are.
+    fn quota_limits(&self) -> QuotaLimits;
+
+    fn quota(&self, login: &LoginKey) -> impl Future<Output = Result<QuotaState>> + Send;
+
+    fn note_quota(&self, sighting: Sighting) -> impl Future<Output = Result<()>> + Send;
 }

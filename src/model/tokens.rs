@@ -108,14 +108,28 @@ pub struct Spend {
     pub tokens: Tokens,
     /// For the calls that have a price. `None` when there are calls, and none of them has.
     pub usd: Option<Usd>,
+    /// The part of `usd` that a subscription covered: what the API would have charged. Left out if there is none.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub subscription_usd: Usd,
     /// How many calls have no price.
     pub unpriced: u64,
     pub estimated: bool,
 }
 
+fn is_zero(usd: &Usd) -> bool {
+    usd.0 == 0
+}
+
 impl Default for Spend {
     fn default() -> Self {
-        Self { usage: Usage::default(), tokens: Tokens(0), usd: Some(Usd(0)), unpriced: 0, estimated: false }
+        Self {
+            usage: Usage::default(),
+            tokens: Tokens(0),
+            usd: Some(Usd(0)),
+            subscription_usd: Usd(0),
+            unpriced: 0,
+            estimated: false,
+        }
     }
 }
 
@@ -129,6 +143,7 @@ impl Add for Spend {
             usage: self.usage.combine(other.usage, u64::saturating_add),
             tokens: self.tokens + other.tokens,
             usd: priced.reduce(Usd::add).or((unpriced == 0).then_some(Usd(0))),
+            subscription_usd: self.subscription_usd + other.subscription_usd,
             unpriced,
             estimated: self.estimated || other.estimated,
         }
@@ -149,6 +164,9 @@ pub struct Call {
     /// Its model has no price, and `usd` is at an assumed one.
     #[serde(default)]
     pub is_price_assumed: bool,
+    /// A subscription covers it.
+    #[serde(default)]
+    pub is_on_plan: bool,
 }
 
 impl Call {
@@ -158,12 +176,22 @@ impl Call {
 
     pub fn new(id: &str, model: &str, usage: Usage) -> Self {
         let (id, model) = (id.to_owned(), model.to_owned());
-        Self { id, model, usage, long_writes: 0, usd: None, estimated: false, is_price_assumed: false }
+        Self {
+            id,
+            model,
+            usage,
+            long_writes: 0,
+            usd: None,
+            estimated: false,
+            is_price_assumed: false,
+            is_on_plan: false,
+        }
     }
 
     pub fn spend(&self) -> Spend {
         let &Self { usage, usd, estimated, .. } = self;
-        Spend { usage, tokens: usage.budget_tokens(), usd, unpriced: usd.is_none().into(), estimated }
+        let subscription_usd = usd.filter(|_| self.is_on_plan).unwrap_or_default();
+        Spend { usage, tokens: usage.budget_tokens(), usd, subscription_usd, unpriced: usd.is_none().into(), estimated }
     }
 }
 

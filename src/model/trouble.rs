@@ -17,6 +17,8 @@ pub enum ProviderErrorKind {
     /// The conversation no longer fits the model.
     Overflow,
     Unreachable,
+    /// A share of the subscription is reached. That is loopd's word, from the provider's figures.
+    Quota,
     /// A dollar budget met a model with no price. Only the stored runs of format 8 hold this.
     Unpriced,
 }
@@ -62,16 +64,23 @@ impl std::fmt::Display for ProviderError {
             ProviderErrorKind::Billing => "the provider's account has no credit, or is at a limit that no wait lifts",
             ProviderErrorKind::Overflow => "the conversation is too long for the model",
             ProviderErrorKind::Unreachable => "the provider cannot be reached",
-            ProviderErrorKind::Unpriced => return f.write_str(&self.said),
+            ProviderErrorKind::Quota | ProviderErrorKind::Unpriced => return f.write_str(&self.said),
         };
         write!(f, "{what}: {}", self.said)
     }
 }
 
-/// A time during which an agent's runs wait for its provider.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HeldBy {
+    Provider,
+    Quota,
+}
+
+/// A time during which runs wait for an agent. Only a provider's is stored, as each routine has quotas of its own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hold {
     pub account: AccountKey,
+    pub by: HeldBy,
     pub until: Timestamp,
     pub reason: String,
 }

@@ -8,6 +8,7 @@ pub mod lifecycle;
 pub mod mask;
 pub mod policy;
 pub mod proof;
+pub mod quota;
 pub mod routine;
 pub mod schedule;
 pub mod schema;

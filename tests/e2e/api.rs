@@ -137,6 +137,7 @@ fn every_route_answers_as_the_openapi_file_says() {
     crate::events::await_event(&home, "files", "in/a", "failed");
     for route in [
         "usage",
+        "quota",
         "setup",
         "openapi.json",
         "runs",

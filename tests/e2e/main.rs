@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
+mod acp;
 mod agents;
 mod api;
 mod babysitter;
@@ -25,6 +26,7 @@ mod doctor;
 mod dollars;
 mod events;
 mod experiments;
+mod fallback;
 mod fan_out;
 mod folders;
 mod foresight;
@@ -48,6 +50,7 @@ mod pools;
 mod proof;
 mod provider;
 mod proxy;
+mod quota;
 mod random_git;
 mod readme;
 mod repository;

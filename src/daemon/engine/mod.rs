@@ -279,9 +279,9 @@ impl Engine {
         // Its owner may have mended them.
         self.damage.forget().for_each(|name| self.wakes.set(name, Some(Timestamp::UNIX_EPOCH)));
         self.dispatcher.reconfigure(&config);
-        self.config = Arc::clone(&config);
+        let is_new = std::mem::replace(&mut self.config, Arc::clone(&config)) != config;
         self.health.send_modify(|health| (health.config, health.damaged) = (config, Default::default()));
-        Ok(())
+        if is_new { self.transact(|tx| tx::claim_parked(tx, None)).await.map(drop) } else { Ok(()) }
     }
 
     fn failed(&mut self, fault: &Fault) {

@@ -1,22 +1,21 @@
 //! Asking the rule of admission, with the facts as this transaction has them.
 
-use jiff::Timestamp;
-
 use super::{LeftOff, Ops};
-use crate::model::agent::AccountKey;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::limit::{Gauge, Limit};
 use crate::model::run::Cause;
 use crate::model::schedule_state::Phase;
+use crate::model::trouble::Hold;
 use crate::rules::budget;
-use crate::rules::lifecycle::{Facts, OpenRun, Turn, Verdict, Wait, admit};
+use crate::rules::lifecycle::{Facts, Lineup, OpenRun, Turn, Verdict, Wait, admit};
 use crate::system::store::Db;
 
 /// For a step of a run at work.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Admission {
-    Go,
+    /// With its agent's place in the lineup, and why that is not the first.
+    Go(usize, Option<String>),
     Refused(Gauge),
     Waits(LeftOff),
 }
@@ -35,13 +34,6 @@ pub fn may_start(db: Db<'_>, id: RunId) -> Result<bool> {
     db.open_run(id)?.map_or(Ok(false), |run| Ok(admit(&run, &facts(db, &run)?) == Verdict::Go))
 }
 
-/// For one that waits in its own process, and so is no engine's to queue.
-pub fn may_queue(db: Db<'_>, id: RunId, now: Timestamp) -> Result<bool> {
-    let Some(run) = db.open_run(id)? else { return Ok(false) };
-    let (has_children, hold) = (db.has_open_items(id)?, db.hold_of(id, now)?);
-    Ok(admit(&run, &Facts { has_children, hold, ..facts(db, &run)? }).lets_it_queue())
-}
-
 impl Ops<'_> {
     pub fn limits(self, run: RunId) -> Result<Vec<Limit>> {
         let limits = budget::limits(self.routine, self.config);
@@ -57,16 +49,41 @@ impl Ops<'_> {
         self.db.gauges(&self.limits(run)?, Some(&self.routine.name), Some(run), today)
     }
 
-    /// `account` is that of the agent which the step calls. With a `turn`, another run wants its slot.
-    pub fn admit_step(self, id: RunId, account: Option<&AccountKey>, turn: Option<Turn>) -> Result<Admission> {
+    /// For one that waits in its own process, and so is no engine's to queue. One that began to wait for its agents with
+    /// `hold` is put to admission again when the reason changes.
+    pub fn may_queue(self, id: RunId, hold: Option<&Hold>) -> Result<bool> {
+        let Some(run) = self.db.open_run(id)? else { return Ok(false) };
+        let hold = self.hold_of(id)?.filter(|now| hold.is_none_or(|then| then.reason == now.reason));
+        let facts = Facts { has_children: self.db.has_open_items(id)?, hold, ..facts(self.db, &run)? };
+        Ok(admit(&run, &facts).lets_it_queue())
+    }
+
+    /// With a `turn`, another run wants its slot.
+    pub fn admit_step(self, id: RunId, lineup: &Lineup, turn: Option<Turn>) -> Result<Admission> {
         let run = self.db.open_run(id)?.ok_or_else(|| Fault::failed("its row has left the database"))?;
-        let hold = account.map(|account| self.db.hold_on(account, self.now)).transpose()?.flatten();
-        let facts = Facts { hold, spent: budget::used_up(&self.gauges(id)?), turn, ..facts(self.db, &run)? };
+        let pick = self.pick(id, lineup)?;
+        let (hold, spent) = (self.hold(lineup, &pick), budget::used_up(&self.gauges(id)?));
+        let facts = Facts { hold, spent, turn, ..facts(self.db, &run)? };
         Ok(match (admit(&run, &facts), facts.hold) {
-            (Verdict::Go, _) => Admission::Go,
+            (Verdict::Go, _) => {
+                self.act_on(id, lineup, &pick)?;
+                let (place, callers) = (pick.free.unwrap_or(0), &lineup.callers);
+                let instead = |it| {
+                    format!(
+                        "`{}` stands in; for `{}`, {}",
+                        callers[place].name,
+                        callers[0].name,
+                        self.reason(&callers[0], it)
+                    )
+                };
+                Admission::Go(place, pick.obstacles.first().map(instead))
+            }
             (Verdict::Refuse(gauge), _) => Admission::Refused(gauge),
             (Verdict::Queue(_), _) => Admission::Waits(LeftOff::Slot { not_before: None }),
-            (Verdict::Wait(Wait::Provider(_)), Some(hold)) => Admission::Waits(LeftOff::Provider(hold)),
+            (Verdict::Wait(Wait::Provider(_) | Wait::Quota(_)), Some(hold)) => {
+                self.act_on(id, lineup, &pick)?;
+                Admission::Waits(LeftOff::Agent(hold, lineup.clone()))
+            }
             (Verdict::Wait(Wait::Brake), _) => Admission::Waits(LeftOff::Brake),
             (Verdict::Wait(Wait::Pause), _) => Admission::Waits(LeftOff::Held),
             (Verdict::Wait(_) | Verdict::Cancel | Verdict::Skip(_), _) => {

@@ -9,8 +9,8 @@ use crate::model::routine::Routine;
 use crate::model::run::Ending;
 use crate::model::step::Stop;
 use crate::model::story::Request;
-use crate::model::trouble::Hold;
-use crate::rules::lifecycle::{Event, Wait};
+use crate::model::trouble::{HeldBy, Hold};
+use crate::rules::lifecycle::{Event, Lineup, Wait};
 use crate::rules::policy::RunProgress;
 use crate::system::store::conversation_key;
 
@@ -39,7 +39,8 @@ pub enum LeftOff {
     Slot {
         not_before: Option<Timestamp>,
     },
-    Provider(Hold),
+    /// For its provider or a quota.
+    Agent(Hold, Lineup),
     Person(Request),
     Children,
 }
@@ -66,7 +67,7 @@ impl LeftOff {
             Self::Steer => "it goes on, as its owner has told it".to_owned(),
             Self::Held => format!("its owner holds it; `loopctl resume {run}` lets it go on"),
             Self::Slot { .. } => "it lends its slot to another run, between two passes".to_owned(),
-            Self::Provider(hold) => hold.reason.clone(),
+            Self::Agent(hold, _) => hold.reason.clone(),
             Self::Person(request) => request.describe(run),
             Self::Children => "it waits for its children".to_owned(),
         }
@@ -78,7 +79,7 @@ impl LeftOff {
             Self::Held => Event::Wait(Wait::Pause),
             Self::Restart | Self::Refresh | Self::Steer => Event::Leave,
             Self::Slot { .. } => Event::Yield,
-            Self::Provider(hold) => Event::Wait(Wait::Provider(hold.account.clone())),
+            Self::Agent(hold, _) => Event::Wait(Wait::out(hold)),
             Self::Person(request) => Event::Wait(Wait::Person(request.awaited)),
             Self::Children => Event::Wait(Wait::Children),
         }
@@ -88,8 +89,14 @@ impl LeftOff {
         let mut progress = progress.clone();
         match self {
             Self::Person(request) => ops.ask(run, request)?,
-            // With the wait itself, so that no role can wait for a hold that nobody has stored.
-            Self::Provider(hold) => ops.db.put_on_hold(hold)?,
+            Self::Agent(hold, lineup) => {
+                ops.db.save_lineup(run, lineup)?;
+                match hold.by {
+                    // With the wait itself, so that no role can wait for a hold that nobody has stored.
+                    HeldBy::Provider => ops.db.put_on_hold(hold)?,
+                    HeldBy::Quota => progress.forget_gates(),
+                }
+            }
             Self::Refresh => {
                 let child = progress.fan.child_of.as_ref().map(|_| run);
                 ops.db.forget_conversation(&conversation_key(&ops.routine.name, child))?;

@@ -5,6 +5,7 @@ pub mod admission;
 mod alerts;
 mod events;
 mod left_off;
+pub mod lineup;
 mod people;
 mod pulls;
 mod tasks;

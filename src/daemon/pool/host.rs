@@ -129,7 +129,7 @@ impl Host {
     async fn step(&self, context: &ActivityContext, from: &Visitor, mut request: wire::Request) -> Reply {
         let seat = self.seats.of(from);
         let (stop, signal) = seat.begin_step();
-        let visit = Visit::new(self, from, std::mem::take(&mut request.allowance));
+        let visit = Visit::new(self, from, std::mem::take(&mut request.allowance), std::mem::take(&mut request.quotas));
         let watch = async {
             self.beat(context, || visit.pulse()).await;
             // The daemon knows whether it asked for this.

@@ -8,14 +8,17 @@ use std::time::Duration;
 
 use super::host::Host;
 use super::seats::Seat;
-use super::wire::{Pulse, Reply, Request, VERSION, Visitor, Yield};
+use super::wire::{Pulse, Quotas, Reply, Request, VERSION, Visitor, Yield};
+use crate::model::agent::LoginKey;
 use crate::model::excerpt::Excerpt;
 use crate::model::fault::{Fault, Result};
 use crate::model::limit::{Ask, Gauge, Grant, Refusal};
+use crate::model::quota::{QuotaLimits, QuotaState, Sighting};
 use crate::model::step::Ledger;
 use crate::model::tokens::Call;
 use crate::rules::budget::allowance::Purse;
 use crate::rules::policy::tags;
+use crate::rules::quota;
 use crate::system::load;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
@@ -29,6 +32,7 @@ pub const STEP_FOLDER: &str = "step";
 const POLL: Duration = Duration::from_millis(50);
 /// The rest come with the reply, and are covered by the allowance until then.
 const CALLS_IN_A_PULSE: usize = 100;
+const KEPT_SIGHTINGS: usize = 16;
 const SEARCHED_FOR_STATUS: u64 = 32 * 1024;
 
 pub struct Visit<'a> {
@@ -36,17 +40,20 @@ pub struct Visit<'a> {
     places: Arc<Places>,
     folder: PathBuf,
     purse: Mutex<Purse>,
+    /// With the latest readings, for the daemon.
+    quotas: Mutex<(Quotas, Vec<Sighting>)>,
     has_begun: AtomicBool,
 }
 
 impl<'a> Visit<'a> {
-    pub fn new(host: &'a Host, from: &Visitor, allowance: Vec<Gauge>) -> Self {
+    pub fn new(host: &'a Host, from: &Visitor, allowance: Vec<Gauge>, quotas: Quotas) -> Self {
         let places = Arc::new(host.places_of(&from.daemon));
         Self {
             host,
             folder: places.run(from.run),
             places,
             purse: Purse::new(allowance).into(),
+            quotas: Mutex::new((quotas, Vec::new())),
             has_begun: false.into(),
         }
     }
@@ -55,12 +62,22 @@ impl<'a> Visit<'a> {
         self.purse.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn quotas(&self) -> MutexGuard<'_, (Quotas, Vec<Sighting>)> {
+        self.quotas.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn pulse(&self) -> Pulse {
         let (has_begun, folder) = (self.has_begun.load(Ordering::Relaxed), self.folder.join(STEP_FOLDER));
         let tail =
             || Reader::at(folder.clone(), Reader::end(&folder).saturating_sub(SEARCHED_FOR_STATUS)).read_on().ok();
         let status = has_begun.then(tail).flatten().and_then(|tail| tags::status(&String::from_utf8_lossy(&tail)));
-        Pulse { beat: 0, has_begun, latest_calls: self.purse().latest(CALLS_IN_A_PULSE), status }
+        Pulse {
+            beat: 0,
+            has_begun,
+            latest_calls: self.purse().latest(CALLS_IN_A_PULSE),
+            sightings: self.quotas().1.clone(),
+            status,
+        }
     }
 
     pub async fn perform(&self, request: Request, seat: &Seat, mut stop: StopSignal) -> Reply {
@@ -114,6 +131,7 @@ impl<'a> Visit<'a> {
             yielded,
             stance: Some(workspace.stance()),
             calls: self.purse().bill(),
+            sightings: self.quotas().1.clone(),
             transcript: excerpt.into_text(),
         })
     }
@@ -144,5 +162,21 @@ impl Ledger for Visit<'_> {
 
     async fn book(&self, calls: Vec<Call>) -> Result<Option<Refusal>> {
         Ok(self.purse().book(&calls))
+    }
+
+    fn quota_limits(&self) -> QuotaLimits {
+        self.quotas().0.limits
+    }
+
+    async fn quota(&self, login: &LoginKey) -> Result<QuotaState> {
+        Ok(self.quotas().0.states.get(login).cloned().unwrap_or_default())
+    }
+
+    async fn note_quota(&self, sighting: Sighting) -> Result<()> {
+        let (quotas, sightings) = &mut *self.quotas();
+        quota::take_in(quotas.states.entry(sighting.login.clone()).or_default(), &sighting);
+        sightings.push(sighting);
+        sightings.drain(..sightings.len().saturating_sub(KEPT_SIGHTINGS));
+        Ok(())
     }
 }

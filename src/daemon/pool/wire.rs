@@ -1,13 +1,17 @@
 //! What passes between a daemon and a worker. Temporal stores it, so none of it is a secret.
 
+use std::collections::BTreeMap;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::model::agent::LoginKey;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::limit::Gauge;
 use crate::model::pool::{Bytes, PoolName, WorkerName};
+use crate::model::quota::{QuotaLimits, QuotaState, Sighting};
 use crate::model::step::Site;
 use crate::model::tokens::Call;
 use crate::system::os::places::Places;
@@ -94,14 +98,32 @@ pub struct Request {
     pub site: Site,
     pub stance: Option<Stance>,
     pub allowance: Vec<Gauge>,
+    #[serde(default)]
+    pub quotas: Quotas,
     pub takes_turns: bool,
     pub needs_seat: bool,
+}
+
+/// As the daemon has them when it sends the step.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Quotas {
+    pub limits: QuotaLimits,
+    pub states: BTreeMap<LoginKey, QuotaState>,
 }
 
 impl Request {
     pub fn new(step: AnyStep, site: Site) -> Self {
         let version = VERSION.to_owned();
-        Self { version, step, site, stance: None, allowance: Vec::new(), takes_turns: false, needs_seat: false }
+        Self {
+            version,
+            step,
+            site,
+            stance: None,
+            allowance: Vec::new(),
+            quotas: Quotas::default(),
+            takes_turns: false,
+            needs_seat: false,
+        }
     }
 }
 
@@ -118,12 +140,14 @@ pub struct Reply {
     pub yielded: Yield,
     pub stance: Option<Stance>,
     pub calls: Vec<Call>,
+    #[serde(default)]
+    pub sightings: Vec<Sighting>,
     pub transcript: String,
 }
 
 impl From<Yield> for Reply {
     fn from(yielded: Yield) -> Self {
-        Self { yielded, stance: None, calls: Vec::new(), transcript: String::new() }
+        Self { yielded, stance: None, calls: Vec::new(), sightings: Vec::new(), transcript: String::new() }
     }
 }
 
@@ -133,6 +157,8 @@ pub struct Pulse {
     pub beat: u64,
     pub has_begun: bool,
     pub latest_calls: Vec<Call>,
+    #[serde(default)]
+    pub sightings: Vec<Sighting>,
     pub status: Option<String>,
 }
 

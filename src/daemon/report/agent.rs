@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::agent::{Access, AgentChoice, AgentKind, Context, Metering, Payment};
+use crate::model::agent::{Access, AgentKind, Context, Metering, Payment};
 use crate::model::config::Config;
 use crate::model::money::{Price, Rates, Usd};
 use crate::model::routine::Routine;
@@ -59,11 +59,7 @@ pub fn agent_of(routine: &Routine, config: &Config, runs: Option<u64>) -> Option
         Some(Pricing::Assumed(price)) => (Some(price), true),
         Some(Pricing::Unknown) | None => (None, false),
     };
-    let name = match judge.unwrap_or(&routine.agent) {
-        AgentChoice::Default => around.default_agent(config),
-        AgentChoice::Named(name) => name.clone(),
-        AgentChoice::Inline(_) => profile.kind.to_string(),
-    };
+    let name = choice::name(config, &around, judge.unwrap_or(&routine.agent));
     let (access, paying) = (if works { routine.access } else { Access::Read }, route.paying(&profile));
     let is_watch =
         routine.uses_agent() && routine.looping.is_none() && routine.until.is_none() && routine.on.is_empty();

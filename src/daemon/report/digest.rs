@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reports, UsageRow, View, words};
+use super::{QuotaStatus, Reports, UsageRow, View, words};
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::notice::{Item, Kind};
@@ -17,11 +17,13 @@ use crate::model::since::Since;
 use crate::model::text::{counted, one_line};
 use crate::model::tokens::Spend;
 use crate::model::worktree::Stage;
+use crate::rules::lifecycle::{State, Wait};
 use crate::system::os::clock;
 use crate::system::store::Failures;
 
 const SHOWN: usize = 5;
 const DEAREST: usize = 3;
+const MAX_LOGINS: usize = 3;
 const MAX_TEXT: usize = 140;
 const MAX_UNREAD: u32 = 1000;
 
@@ -45,6 +47,8 @@ pub struct Digest {
     pub usage: Spend,
     /// The routines that spent most.
     pub dearest: Vec<UsageRow>,
+    #[serde(default)]
+    pub quota: Vec<QuotaStatus>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -102,6 +106,7 @@ impl Reports {
                 failed: Section::of(night.failures, |it| failed(&view, &it)),
                 older_branches: view.db.idle_worktrees(Stage::Kept)?.into_iter().filter(is_older).count() as u64,
                 usage: night.usage.iter().map(|row| row.spend).reduce(|sum, it| sum + it).unwrap_or_default(),
+                quota: super::quota::quotas(view.db, &self.config, None, until)?,
                 dearest: night.usage.into_iter().take(DEAREST).collect(),
             })
         })
@@ -125,6 +130,11 @@ impl Reports {
         lines.extend(held.map(|run| {
             DigestLine::new(Some(&run.routine), Some(run.id), "you hold this run", &format!("resume {}", run.id))
         }));
+        let waiting = view.db.open_runs_in(RunState::Waiting)?.into_iter();
+        let mut at_quota: Vec<_> = waiting.filter(|run| matches!(run.state, State::Waiting(Wait::Quota(_)))).collect();
+        at_quota.dedup_by(|one, other| one.routine == other.routine);
+        let at_quota = at_quota.into_iter().filter_map(|run| view.brief_run(run.id).ok());
+        lines.extend(at_quota.map(|run| DigestLine::of(&run, run.gist(), "show")));
         for item in view.db.inbox(false, MAX_UNREAD)? {
             let is_paused = || {
                 Ok::<_, crate::model::fault::Fault>(
@@ -177,7 +187,7 @@ fn failed(view: &View<'_>, Failures { count, latest }: &Failures) -> Result<Dige
 }
 
 impl Digest {
-    /// At most 22 lines. `heading` styles the start of each part.
+    /// At most 22 lines, and one for each login. `heading` styles the start of each part.
     pub fn lines(&self, heading: impl Fn(&str) -> String) -> Vec<String> {
         let span = Period::between(self.since, self.until).rounded();
         let mut outcomes: Vec<_> = self.outcomes.iter().collect();
@@ -211,9 +221,11 @@ impl Digest {
         let cost = if most.is_empty() {
             "nothing".to_owned()
         } else {
-            format!("{} ({})", words::spent(&self.usage), most.join(", "))
+            format!("{} ({})", words::spent(&self.usage), most.join(", ")).replace(") (", "; ")
         };
         lines.push(format!("{} {cost}", heading("Cost:")));
+        let quotas = QuotaStatus::lines(&self.quota, self.until).into_iter().take(MAX_LOGINS);
+        lines.extend(quotas.map(|(line, _)| format!("{} {line}", heading("Quota:"))));
         lines
     }
 }

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::QuotaStatus;
 use super::agent::{AgentExplanation, agent_of};
+use super::fallback::{FallbackExplanation, agents_of};
 use super::tasks::{Outline, outline};
 use super::triggers::{self, TriggerMeaning};
 use crate::model::check::Check;
@@ -18,6 +20,7 @@ use crate::model::metric::Metric;
 use crate::model::money::{Price, Usd};
 use crate::model::period::{Instant, Period};
 use crate::model::pool::PoolName;
+use crate::model::quota::QuotaLimits;
 use crate::model::routine::{Planner, Reviewer, Routine, Sandbox, Trigger, Work};
 use crate::model::task::Cadence;
 use crate::model::text::one_line;
@@ -76,6 +79,14 @@ pub struct Explanation {
     pub sandbox: Option<Sandbox>,
     pub worktree: Option<WorktreeRules>,
     pub agent: Option<AgentExplanation>,
+    /// Empty with a `pool`, whose workers have agents of their own.
+    #[serde(default)]
+    pub fallback: Vec<FallbackExplanation>,
+    /// Of each subscription that its agents use.
+    #[serde(default)]
+    pub quota: Vec<QuotaStatus>,
+    #[serde(default)]
+    pub quota_limits: QuotaLimits,
     /// Where its alerts go, besides the inbox.
     pub channels: Vec<String>,
     pub budget: Vec<Limit>,
@@ -122,14 +133,17 @@ pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp
     let is_here = routine.pool.is_none();
     let runs = runs_a_day(&table, checklist.as_ref(), now);
     let (agent, price) = is_here.then(|| agent_of(routine, config, runs)).flatten().unzip();
-    // A judge of its own may cost more than the agent does.
-    let price = price.flatten().filter(|_| routine.advisers().iter().all(Option::is_none));
+    let others =
+        (is_here && routine.calls_model()).then(|| agents_of(routine, config, places, now)).unwrap_or_default();
+    // A judge of its own, or a fallback, may cost more than the agent does.
+    let price =
+        price.flatten().filter(|_| routine.advisers().iter().all(Option::is_none) && others.fallback.is_empty());
     let of_all: Vec<_> = limits.iter().copied().filter(|limit| limit.scope != Scope::Child).collect();
     let worst_day = worst_day(&of_all, runs, price.as_ref());
     let (work, prompt) = work(routine);
     let known = || store::read(&places.database(), |db| db.tasks(&routine.name)).unwrap_or_default();
     let (trigger, looping) = (&routine.schedule.trigger, routine.looping.as_ref());
-    let mut warnings = warnings.clone();
+    let mut warnings = [warnings.clone(), others.warnings].concat();
     let remarks = checklist.iter().flat_map(|it| it.problems.iter().chain(&it.warnings));
     warnings.extend(remarks.map(|remark| format!("line {}: {}", remark.line, remark.text)));
     if let Some(each) = routine.each.as_ref().filter(|each| is_here && each.parallel as usize > config.max_concurrent) {
@@ -177,6 +191,9 @@ pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp
         sandbox: routine.sandbox.clone(),
         worktree: routine.worktree.clone(),
         agent,
+        fallback: others.fallback,
+        quota: others.quota,
+        quota_limits: QuotaLimits::of(routine.quota, config.quota),
         channels: config.channels_for(routine),
         budget: limits,
         worst_day,

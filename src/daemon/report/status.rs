@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reports, TaskTimes, TriggerStatus, View};
+use super::{QuotaStatus, Reports, TaskTimes, TriggerStatus, View};
+use crate::daemon::ops::Ops;
 use crate::model::check::GoalState;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{Revision, RoutineName};
@@ -32,6 +33,9 @@ pub struct Status {
     pub brake: bool,
     /// The limits over all routines.
     pub budget: Vec<Gauge>,
+    /// Each window of each subscription that runs have used.
+    #[serde(default)]
+    pub quota: Vec<QuotaStatus>,
     /// The inbox's unread items.
     pub unread: u64,
     /// The channels for which messages wait.
@@ -133,6 +137,7 @@ impl Reports {
             let today = self.config.timezone.to_datetime(now).date();
             Ok(Status {
                 daemon: daemon.unwrap_or_default(),
+                quota: super::quota::quotas(view.db, &self.config, only, now)?,
                 unread: view.db.unread()?,
                 outbox: view.db.backlogs()?,
                 brake: view.db.is_braked()?,
@@ -174,7 +179,8 @@ impl Reports {
             .pop()
             .map_or_else(|| db.last_ended(&name)?.map(|id| view.brief_run(id)).transpose(), |run| Ok(Some(run)))?;
 
-        let hold = open_run.as_ref().map(|run| db.hold_of(run.id, now)).transpose()?.flatten();
+        let ops = routine.as_ref().map(|routine| Ops { db, config: &self.config, routine, now, sends: false });
+        let hold = ops.zip(open_run.as_ref()).map(|(ops, run)| ops.hold_of(run.id)).transpose()?.flatten();
         let limits = routine.as_ref().map(budget::own_limits).unwrap_or_default();
         let latest = open_run.as_ref().or(last_run.as_ref()).map(|run| run.id);
         let limits =

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::model::limit::Window;
+use crate::model::money::Usd;
 use crate::model::period::Period;
 use crate::model::run::{Outcome, Run, RunState};
 use crate::model::tokens::Spend;
@@ -40,9 +41,31 @@ pub fn dollars(spend: &Spend) -> Option<String> {
     spend.usd.filter(|_| spend.tokens.0 > 0).map(|usd| format!("{about}{usd}{more}"))
 }
 
+pub const NOT_CHARGED: &str = "what the API would have charged";
+
+/// The same, saying what a subscription covered.
+pub fn cost(spend: &Spend) -> Option<String> {
+    let dollars = dollars(spend)?;
+    Some(match spend.subscription_usd {
+        Usd(0) => dollars,
+        part if Some(part) == spend.usd => format!("{dollars} ({NOT_CHARGED})"),
+        part => format!("{dollars} ({part} of it is {NOT_CHARGED})"),
+    })
+}
+
+/// For a table, which then ends with [`footnote`].
+pub fn marked_dollars(spend: &Spend) -> Option<String> {
+    Some(dollars(spend)? + if spend.subscription_usd.0 > 0 { "*" } else { "" })
+}
+
+pub fn footnote(total: &Spend) -> Option<String> {
+    let part = total.subscription_usd;
+    (part.0 > 0).then(|| format!("* on a subscription, in whole or in part: {part} is {NOT_CHARGED}"))
+}
+
 /// "12.3k tokens, $0.04"
 pub fn spent(spend: &Spend) -> String {
-    [format!("{} tokens", tokens(spend))].into_iter().chain(dollars(spend)).collect::<Vec<_>>().join(", ")
+    [format!("{} tokens", tokens(spend))].into_iter().chain(cost(spend)).collect::<Vec<_>>().join(", ")
 }
 
 pub fn window(window: Window) -> &'static str {

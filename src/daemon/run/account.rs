@@ -5,10 +5,12 @@ use std::sync::Arc;
 use jiff::ZonedDateTime;
 
 use super::Job;
+use crate::model::agent::LoginKey;
 use crate::model::fault::Result;
 use crate::model::limit::{Ask, Gauge, Grant, Limit, Refusal};
 use crate::model::money::assumed_price_notice;
 use crate::model::notice::{Alert, Kind};
+use crate::model::quota::{QuotaLimits, QuotaState, Sighting};
 use crate::model::step::Ledger;
 use crate::model::tokens::Call;
 use crate::model::tool::Denied;
@@ -78,9 +80,24 @@ impl Job {
     /// It is sent even from the foreground: it comes once, and concerns other runs too.
     pub(super) fn warn(&self, db: Db<'_>, alert: Alert) -> Result<()> {
         self.on_terms(db, |ops| ops.raise(Alert { run: Some(self.id), ..alert }))?;
+        self.ring_afterwards();
+        Ok(())
+    }
+
+    /// For a transaction that may have posted a message.
+    pub(super) fn ring_afterwards(&self) {
         let bell = Arc::clone(&self.bell);
         self.store.afterwards(move || bell.notify_one());
-        Ok(())
+    }
+
+    pub(super) fn quota_limits(&self) -> QuotaLimits {
+        let terms = self.terms.borrow();
+        QuotaLimits::of(terms.routine.quota, terms.config.quota)
+    }
+
+    pub(super) fn note_quota(&self, db: Db<'_>, sighting: &Sighting) -> Result<()> {
+        self.ring_afterwards();
+        self.on_terms(db, |ops| ops.note_quota(self.id, sighting))
     }
 
     fn reserve(&self, db: Db<'_>, pass: u32, ask: &Ask) -> Result<Grant> {
@@ -115,5 +132,19 @@ impl Ledger for Account<'_> {
     async fn book(&self, calls: Vec<Call>) -> Result<Option<Refusal>> {
         let (job, pass) = (self.job.clone(), self.pass);
         self.job.store.write(move |db| job.book(db, pass, &calls)).await
+    }
+
+    fn quota_limits(&self) -> QuotaLimits {
+        self.job.quota_limits()
+    }
+
+    async fn quota(&self, login: &LoginKey) -> Result<QuotaState> {
+        let login = login.clone();
+        self.job.store.read(move |db| db.quota_state(&login)).await
+    }
+
+    async fn note_quota(&self, sighting: Sighting) -> Result<()> {
+        let job = self.job.clone();
+        self.job.store.write(move |db| job.note_quota(db, &sighting)).await
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::agents::{self, Agents};
 use super::session::{Leave, Session};
-use crate::model::agent::{Chosen, Context};
+use crate::model::agent::Context;
 use crate::model::fault::Fault;
 use crate::model::routine::Work;
 use crate::model::step::{AgentTask, Task};
@@ -15,7 +16,7 @@ use crate::rules::policy::prompt::{self, Facts};
 use crate::system::load::Surroundings;
 use crate::system::os::clock;
 use crate::work::agent::choice;
-use crate::work::exec::steps::{Choose, ReadPrompt};
+use crate::work::exec::steps::ReadPrompt;
 
 /// The work in its owner's words. `None` if a checklist has lost what was due.
 pub(super) async fn text(run: &mut Session) -> Result<Option<String>, Leave> {
@@ -37,31 +38,34 @@ pub(super) async fn text(run: &mut Session) -> Result<Option<String>, Leave> {
     })
 }
 
-/// With the agent that is to do it.
+/// With the agents that may do it.
 pub(super) async fn task(
     run: &mut Session,
     tasks: Option<&Progress>,
     running_out: Option<&str>,
-) -> Result<Option<(Task, Option<Chosen>)>, Leave> {
+) -> Result<Option<(Task, Agents)>, Leave> {
     let (routine, config) = (&Arc::clone(&run.job.routine), &Arc::clone(&run.job.config));
     let Some(text) = text(run).await? else { return Ok(None) };
     if !routine.uses_agent() {
-        return Ok(Some((Task::Script(text), None)));
+        return Ok(Some((Task::Script(text), Agents::default())));
     }
     if let Some((file, agenda)) = routine.checklist().zip(run.progress.checklist.agenda.as_ref())
         && config.may_go_without_agent(routine)
         && !choice::profile(config, routine, None).is_ok_and(|it| Surroundings::of(config, Some(routine)).has(&it))
     {
-        return Ok(Some((Task::Relay(as_they_are(&run.executor.here()?.read_checklist(file)?, agenda)), None)));
+        return Ok(Some((
+            Task::Relay(as_they_are(&run.executor.here()?.read_checklist(file)?, agenda)),
+            Agents::default(),
+        )));
     }
-    let chosen = run.step(Choose { agent: routine.wants(None) }).await?;
+    let agents = agents::line_up(run, None).await?;
     let now = clock::now().to_zoned_datetime(config.zone_of(routine).clone());
     let facts = Facts { now, notes: run.executor.notes(), tasks, running_out };
     let (prompt, is_kept) = (prompt::compose(&text, routine, &run.progress, &facts), routine.context != Context::Fresh);
     let listens_after = (routine.goes_on() && routine.pool.is_none()).then_some(run.progress.steering.heard);
     let (profile, access) = (routine.wants(None), routine.access);
     let task = AgentTask { profile, access, prompt, resume: None, is_kept, listens_after };
-    Ok(Some((Task::Agent(Box::new(task)), Some(chosen))))
+    Ok(Some((Task::Agent(Box::new(task)), agents)))
 }
 
 /// Each due part, with what its check printed.

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
+use super::agents::{self, Setback};
 use super::executor::Charge;
 use super::session::{Leave, Session};
-use crate::daemon::ops::LeftOff;
-
 use super::{Job, worktree};
 use crate::model::check::{Check, Digests, Finding, Verdict};
 use crate::model::step::{CheckReport, CheckStep, Role};
@@ -15,7 +14,7 @@ use crate::rules::checklist::Checklist;
 use crate::rules::policy::{Bar, Gate, Guard};
 use crate::system::os::clock;
 use crate::system::store::Db;
-use crate::work::exec::steps::{self, CheckProtected, Choose, ExcuseAdditions, RememberMatches, RememberSpecs};
+use crate::work::exec::steps::{self, CheckProtected, ExcuseAdditions, RememberMatches, RememberSpecs};
 
 pub(super) async fn survey(run: &mut Session) -> Result<(), Leave> {
     let checklist = run.job.routine.checklist().map(|file| run.executor.here()?.read_checklist(file));
@@ -58,27 +57,34 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
         (Gate::Along, _) => "until, so far".to_owned(),
         _ => "until".to_owned(),
     };
-    let (mut metering, mut charge) = (None, None);
-    if let Some(agent) = check.judges().first().map(|judge| job.routine.wants(*judge)) {
-        if let Ok(chosen) = run.step(Choose { agent }).await {
-            // With no room in the budget its free parts are still tried, and the judge is not asked.
-            run.admit(chosen.account).await?;
-            metering = Some(chosen.metering);
+    let (mut judges, mut own_agent) = (Vec::new(), job.routine.wants(None));
+    for judge in check.judges() {
+        let Ok(lined_up) = agents::line_up(run, judge).await else { continue };
+        // With no room in the budget its free parts are still tried, and the judge is not asked.
+        let (agent, _) = agents::admit(run, &lined_up).await?;
+        if judge.is_none() {
+            own_agent = agent.wanted.clone();
         }
-        charge = Some(Charge { pass, role: Role::Judge, label: check.to_string(), may_spend: true });
+        judges.push((lined_up, agent));
     }
+    let metering = judges.first().map(|(_, agent)| agent.chosen.metering.clone());
+    let charge =
+        (!check.is_free()).then(|| Charge { pass, role: Role::Judge, label: check.to_string(), may_spend: true });
     // An experiment's folder is reset after each check.
     let may_write = check.leaves().iter().any(|leaf| matches!(leaf, Check::Shell { .. } | Check::Changed { .. }));
     let tree = if may_write && job.routine.metric().is_none() { worktree::current(run).await? } else { None };
-    let (step, waits) = (CheckStep { baseline, tree, ..step(run, label, check) }, run.progress.provider.waits);
+    let step = CheckStep { baseline, tree, agent: own_agent, ..step(run, label, check) };
     let CheckReport { finding, unbooked, trouble, denied } = run.perform(steps::Check { step }, charge).await?;
     run.progress.record_denial(denied.as_ref());
 
     if run.progress.checks.protect.as_ref().is_some_and(|it| matches!(it.verdict, Verdict::Yes(_))) {
         run.step(ExcuseAdditions {}).await?;
     }
-    let hold = trouble.as_ref().and_then(|(account, trouble)| job.hold_for(account, trouble, waits));
-    let found = finding.clone().ok().filter(|_| hold.is_none());
+    let setback = trouble.as_ref().and_then(|(account, trouble)| {
+        let (lined_up, agent) = judges.iter().find(|(_, agent)| agent.chosen.account == *account)?;
+        Setback::of(run, lined_up, agent, trouble)
+    });
+    let found = finding.clone().ok().filter(|_| setback.is_none());
     let headline = found.as_ref().map(Finding::headline).filter(|_| matches!(gate, Gate::Until | Gate::Goal));
     let along = found.as_ref().filter(|_| gate == Gate::Along);
     let along = along.map(|it| TimelineEvent::Check { holds: it.holds(), text: it.summary.clone() });
@@ -86,14 +92,14 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
         run.progress.provider.trouble = trouble.map(|(_, trouble)| trouble.kind).or(run.progress.provider.trouble);
         run.progress.record_check(gate, finding);
     }
-    run.progress.provider.waits += u32::from(hold.is_some());
     // Only a gate that has cost nothing can be tried again in place of being recorded.
     if pass > 0 || metering.is_some() {
-        let hold = hold.clone();
+        let setback = setback.clone();
         run.commit(move |job, db| {
             job.book(db, pass, &unbooked)?;
             job.warn_of_denial(db, denied.as_ref())?;
-            hold.iter().try_for_each(|hold| job.put_on_hold(db, hold, waits))?;
+            db.recall_scout(job.id)?;
+            setback.iter().try_for_each(|setback| setback.record(job, db))?;
             metering.iter().try_for_each(|metering| db.note_metering(job.id, metering))?;
             along.iter().try_for_each(|along| db.tell(job.id, pass, along.clone(), clock::now()))?;
             headline.iter().try_for_each(|found| db.note_check(job.id, pass, found))
@@ -101,7 +107,7 @@ pub(super) async fn check(run: &mut Session, gate: Gate, check: Check) -> Result
         .await?;
     }
     finding?;
-    hold.map_or(Ok(()), |hold| Err(Leave::Waits(LeftOff::Provider(hold))))
+    setback.map_or(Ok(()), Setback::go_on)
 }
 
 pub(super) async fn remember(run: &mut Session, guard: Guard) -> Result<(), Leave> {

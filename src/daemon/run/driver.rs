@@ -7,7 +7,7 @@ use super::executor::{self, Kit};
 use super::passes::{self, Pacing};
 use super::session::{Leave, Session};
 use super::{Job, Opened, checks, events, experiment, fan, proof, review, steering, take_turn, worktree};
-use crate::daemon::ops::{Conclusion, LeftOff, admission};
+use crate::daemon::ops::{Conclusion, LeftOff};
 use crate::model::run::{Ending, Outcome};
 use crate::model::step::Stop;
 use crate::rules::lifecycle::{Event, Turn};
@@ -134,6 +134,7 @@ async fn follow_policy(run: &mut Session, waits_in_place: bool) -> Result<Ending
 async fn sit_out(run: &mut Session, left_off: LeftOff) -> Result<(), Leave> {
     let (job, progress, has_children) =
         (run.job.clone(), Arc::new(run.progress.clone()), left_off == LeftOff::Children);
+    let hold = if let LeftOff::Agent(hold, _) = &left_off { Some(hold.clone()) } else { None };
     run.note(&left_off.describe(job.id));
     let leave = move |job: &Job, db: Db<'_>| {
         db.open_run(job.id)?.iter().try_for_each(|run| left_off.record(job.ops(db, run), job.id, &progress))
@@ -144,13 +145,11 @@ async fn sit_out(run: &mut Session, left_off: LeftOff) -> Result<(), Leave> {
     if has_children {
         fan::raise_children(run).await?;
     }
-    let id = job.id;
-    while !job
-        .store
-        .read(move |db| admission::may_queue(db, id, clock::now()))
-        .await
-        .or_else(|it| if it.may_pass { Ok(false) } else { Err(it) })?
-    {
+    let may_queue = || {
+        let (own, hold) = (job.clone(), hold.clone());
+        job.store.read(move |db| own.on_terms(db, |ops| ops.may_queue(own.id, hold.as_ref())))
+    };
+    while !may_queue().await.or_else(|it| if it.may_pass { Ok(false) } else { Err(it) })? {
         run.sleep(POLL).await?;
     }
     let queue =

@@ -1,6 +1,7 @@
 //! Drives one run: asks `policy` what comes next, has its executor perform it, and records it. A file for each kind of step.
 
 mod account;
+mod agents;
 mod brief;
 mod checks;
 mod driver;

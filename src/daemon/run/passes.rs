@@ -6,28 +6,26 @@ use std::time::Duration;
 use futures_util::TryFutureExt;
 use tokio::time::Instant;
 
-use super::brief;
+use super::agents::{self, Agent, Agents, Setback};
 use super::executor::Charge;
 use super::session::{Leave, Session};
+use super::{Job, brief};
 use crate::daemon::ops::LeftOff;
 use crate::daemon::ops::admission::Admission;
-use crate::model::routine::Timeouts;
-use crate::rules::budget;
-use crate::rules::lifecycle::Turn;
-
-use super::Job;
-use crate::model::agent::Chosen;
 use crate::model::fan::Part;
 use crate::model::limit::{Refusal, Window};
 use crate::model::period::Period;
+use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::story::{Progress, TimelineEvent};
-use crate::rules::policy::{self, Bar};
+use crate::rules::budget;
+use crate::rules::lifecycle::Turn;
+use crate::rules::policy::{self, Bar, RunProgress, prompt};
 use crate::system::os::clock;
 use crate::system::os::stop::stopped;
 use crate::system::store::Db;
 use crate::work::exec::prompts;
-use crate::work::exec::steps::{Choose, ReadProgress, Work};
+use crate::work::exec::steps::{ReadProgress, Work};
 
 /// A shorter `min_gap` is sat out with the slot in hand.
 const WORTH_LENDING: Duration = Duration::from_secs(1);
@@ -87,14 +85,14 @@ pub(super) async fn pass(run: &mut Session, pacing: &mut Pacing) -> Result<(), L
     let (tasks, turn) =
         (read_tasks(run).await, (pacing.has_made_one && *job.is_slot_wanted.borrow()).then_some(Turn::Slot));
     let admitted = match brief::task(run, tasks.as_ref(), running_out).await {
-        Ok(Some((task, agent))) => begin(run, task, agent.clone(), tasks, turn).await?.map(|task| (task, agent)),
+        Ok(Some((task, lined_up))) => begin(run, task, lined_up, tasks, turn).await?,
         Ok(None) => Err(Bar::NothingLeft),
         Err(Leave::Failed(fault)) => Err(Bar::Broken(fault.to_string())),
         Err(leave) => return Err(leave),
     };
     match admitted {
-        Ok((task, agent)) => {
-            let worked = work(run, pass, task, agent).await;
+        Ok((task, worker)) => {
+            let worked = work(run, pass, task, worker).await;
             *pacing = Pacing { last_ended: Some(Instant::now()), has_made_one: true };
             worked
         }
@@ -105,33 +103,34 @@ pub(super) async fn pass(run: &mut Session, pacing: &mut Pacing) -> Result<(), L
     }
 }
 
+/// A pass's agent, and those that it was picked from.
+type Worker = Option<(Agents, Agent)>;
+
 /// Commits the pass before it starts, in the transaction that admits it.
 async fn begin(
     run: &mut Session,
     mut task: Task,
-    chosen: Option<Chosen>,
+    lined_up: Agents,
     tasks: Option<Progress>,
     turn: Option<Turn>,
-) -> Result<Result<Task, Bar>, Leave> {
-    let mut progress = run.progress.clone();
-    progress.passes.is_in_pass = true;
-    let (pass, progress, dir, mut stop) =
-        (progress.passes.started + 1, Arc::new(progress), run.dir().to_owned(), run.stop_signal());
+) -> Result<Result<(Task, Worker), Bar>, Leave> {
+    let (pass, dir, mut stop) = (run.progress.passes.started + 1, run.dir().to_owned(), run.stop_signal());
+    let (progress, agents) = (Arc::new(run.progress.clone()), Arc::new(lined_up.clone()));
     let begin = move |job: &Job, db: Db<'_>| {
-        let account = chosen.as_ref().map(|it| &it.account);
-        let (admission, mut resume) = (job.on_terms(db, |ops| ops.admit_step(job.id, account, turn))?, None);
-        if admission != Admission::Go {
-            return Ok((admission, None));
-        }
-        if let Some(Chosen { metering, identity, .. }) = &chosen {
-            db.note_metering(job.id, metering)?;
-            resume = job.conversation(db, identity, &dir)?;
+        let (admission, mut resume) = (job.admit(db, &agents.lineup, turn)?, None);
+        let Admission::Go(place, _) = admission else { return Ok((admission, None)) };
+        let chosen = agents.all.get(place).map(|agent| &agent.chosen);
+        if let Some(chosen) = chosen {
+            db.note_metering(job.id, &chosen.metering)?;
+            resume = job.conversation(db, &chosen.identity, &dir)?;
         }
         if job.routine.is_taken_up() {
+            let mut progress = RunProgress::clone(&progress);
+            (progress.passes.is_in_pass, progress.provider.at_work) = (true, chosen.map(|it| it.account.clone()));
             db.save_progress(job.id, &progress)?;
         }
         tasks.iter().try_for_each(|tasks| db.note_tasks(job.id, tasks))?;
-        db.begin_pass(job.id, pass, clock::now()).map(|()| (admission, resume))
+        db.begin_pass(job.id, pass, chosen, clock::now()).map(|()| (admission, resume))
     };
     let (admission, resume) = tokio::select! {
         biased;
@@ -144,20 +143,25 @@ async fn begin(
             run.progress.forget_checks();
             Err(Leave::Waits(left_off))
         }
-        Admission::Go => {
-            if let Task::Agent(agent) = &mut task {
-                agent.resume = resume;
+        Admission::Go(place, why) => {
+            why.iter().for_each(|why| run.note(why));
+            let (agent, provider) = (lined_up.all.get(place).cloned(), &mut run.progress.provider);
+            provider.at_work = agent.as_ref().map(|it| it.chosen.account.clone());
+            if let (Task::Agent(task), Some(agent)) = (&mut task, &agent) {
+                (task.profile, task.resume) = (agent.wanted.clone(), resume);
+                let takes_over = provider.worked_last.as_ref().is_some_and(|last| *last != agent.chosen.account);
+                task.prompt.extend((takes_over && task.resume.is_none()).then_some(prompt::HANDOVER));
             }
-            Ok(Ok(task))
+            Ok(Ok((task, agent.map(|agent| (lined_up, agent)))))
         }
     }
 }
 
-async fn work(run: &mut Session, pass: u32, task: Task, agent: Option<Chosen>) -> Result<(), Leave> {
+async fn work(run: &mut Session, pass: u32, task: Task, worker: Worker) -> Result<(), Leave> {
     let (job, timeouts) = (run.job.clone(), timeouts(run));
     let measures = job.routine.keeps_a_trail();
     let role = if let Part::Parent(_) = job.routine.part { Role::Reduce } else { Role::Work };
-    let charge = Charge { pass, role, label: String::new(), may_spend: agent.is_some() };
+    let charge = Charge { pass, role, label: String::new(), may_spend: worker.is_some() };
     if let Task::Agent(task) = &task {
         // One for a worker has been masked, as it is to travel.
         let prompt = run.executor.here().map_or_else(|_| task.prompt.clone(), |here| here.mask(&task.prompt));
@@ -174,7 +178,7 @@ async fn work(run: &mut Session, pass: u32, task: Task, agent: Option<Chosen>) -
     {
         "`max_time` cut it off".clone_into(why);
     }
-    end_pass(run, pass, report, agent).await
+    end_pass(run, pass, report, worker).await
 }
 
 /// Sees to the pass that the last daemon left. One on a worker has gone on meanwhile.
@@ -189,18 +193,22 @@ pub(super) async fn pick_up(run: &mut Session) -> Result<(), Leave> {
         return Ok(());
     };
     let is_asked = routine.uses_agent() && report.is_ok();
-    let agent = if is_asked { run.step(Choose { agent: routine.wants(None) }).await.ok() } else { None };
-    end_pass(run, run.progress.passes.started + 1, report, agent).await
+    let lined_up = if is_asked { agents::line_up(run, None).await.ok() } else { None };
+    let worker = lined_up.map(|it| {
+        let at_work = it.all.iter().find(|agent| Some(&agent.chosen.account) == run.progress.provider.at_work.as_ref());
+        let agent = at_work.unwrap_or(&it.all[0]).clone();
+        (it, agent)
+    });
+    end_pass(run, run.progress.passes.started + 1, report, worker).await
 }
 
 async fn end_pass(
     run: &mut Session,
     pass: u32,
     report: Result<WorkReport, Leave>,
-    agent: Option<Chosen>,
+    worker: Worker,
 ) -> Result<(), Leave> {
-    let (job, waits) = (run.job.clone(), run.progress.provider.waits);
-    let (account, identity) = agent.map(|it| (it.account, it.identity)).unzip();
+    let (job, identity) = (run.job.clone(), worker.as_ref().map(|(_, agent)| agent.chosen.identity.clone()));
     // It stays set if the pass is left at work on its worker.
     run.progress.passes.is_in_pass = matches!(report, Err(Leave::Waits(_)));
     // Its worker could not make it, or was lost. No further pass may hide that.
@@ -220,6 +228,15 @@ async fn end_pass(
     {
         report.end = WorkEnd::OverBudget(Refusal::Spent(gauge));
     }
+    let setback = worker.and_then(|(lined_up, agent)| Setback::after(run, &lined_up, &agent, &report.end));
+    let tries_again = setback.as_ref().is_some_and(Setback::tries_again);
+    // What it has done stays on record as its own, as the next pass may be another agent's.
+    if let WorkEnd::Troubled(trouble) = &report.end
+        && tries_again
+        && job.record(move |job, db| db.spend_of(job.id, Some(pass))).await?.tokens.0 > 0
+    {
+        report.end = WorkEnd::HeldUp(trouble.clone());
+    }
     let report = Arc::new(report);
 
     // The proxy leaves a remainder of a window, so it takes a call that does not fit to show that one is used up.
@@ -231,13 +248,10 @@ async fn end_pass(
         run.progress.bar = Some(Bar::Budget(refusal.clone()));
         return Ok(());
     }
-    let hold = match (&report.end, &account) {
-        (WorkEnd::Troubled(trouble), Some(account)) => job.hold_for(account, trouble, waits),
-        _ => None,
-    };
     // A pass that the provider turned away is no pass: the next has its number.
-    let result = hold.clone().map_or_else(|| Ok(run.progress.record_pass(&job.routine, &report)), Err);
-    run.progress.provider.waits += u32::from(hold.is_some());
+    let is_withdrawn = setback.is_some() && matches!(report.end, WorkEnd::Troubled(_));
+    let (result, to_record) =
+        ((!is_withdrawn).then(|| run.progress.record_pass(&job.routine, &report)), setback.clone());
     let stop = if let WorkEnd::Stopped(stop) = report.end { Err(stop) } else { Ok(()) };
     let (progress, dir) = (Arc::new(run.progress.clone()), run.dir().to_owned());
     let tasks = read_tasks(run).await;
@@ -247,21 +261,24 @@ async fn end_pass(
     let record = move |job: &Job, db: Db<'_>| {
         job.book(db, pass, &report.unbooked)?;
         job.warn_of_denial(db, report.denied.as_ref())?;
-        identity.iter().try_for_each(|identity| job.keep_conversation(db, identity, &dir, &report, &progress))?;
+        // An agent that was turned away at once leaves the conversation of the one before it alone.
+        let mut identity = identity.iter().filter(|_| !(is_withdrawn && tries_again));
+        identity.try_for_each(|identity| job.keep_conversation(db, identity, &dir, &report, &progress))?;
         tasks.iter().try_for_each(|tasks| db.note_tasks(job.id, tasks))?;
         if let Some((checklist, run)) = Option::as_ref(&checklist).zip(db.open_run(job.id)?) {
             job.ops(db, &run).take_in_after_pass(checklist)?;
         }
-        let result = match &result {
-            Ok(result) => result,
-            Err(hold) => return job.put_on_hold(db, hold, waits).and_then(|()| db.withdraw_pass(job.id, pass)),
-        };
+        db.recall_scout(job.id)?;
+        to_record.iter().try_for_each(|setback| setback.record(job, db))?;
+        let Some(result) = &result else { return db.withdraw_pass(job.id, pass) };
         let question = progress.dialogue.question.iter().map(|it| TimelineEvent::Question { text: it.text.clone() });
         question.into_iter().try_for_each(|question| db.tell(job.id, pass, question, ended_at))?;
         db.end_pass(job.id, pass, result, &report, ended_at).map(|()| false)
     };
     run.progress.passes.has_spent |= !run.commit(record).await?;
-    run.progress.forget_checks();
+    if !tries_again {
+        run.progress.forget_checks();
+    }
     failure.map_or(Ok(()), Err)?;
-    hold.map_or(Ok(stop?), |hold| Err(Leave::Waits(LeftOff::Provider(hold))))
+    setback.map_or(Ok(stop?), Setback::go_on)
 }

@@ -9,7 +9,7 @@ use crate::model::fault::Result;
 use crate::model::notice::{Alert, Kind};
 use crate::model::period::{Period, whole_millis};
 use crate::model::step::{WorkEnd, WorkReport};
-use crate::model::trouble::{Hold, ProviderError};
+use crate::model::trouble::{HeldBy, Hold, ProviderError};
 use crate::rules::policy::{RunProgress, keeps_conversation, tags, wait_until};
 use crate::system::os::clock;
 use crate::system::store::{Db, conversation_key};
@@ -25,7 +25,7 @@ impl Job {
         let until = whole_millis(wait_until(trouble.kind, waits, clock::now())?);
         let shown = until.to_zoned_datetime(self.config.zone_of(&self.routine).clone());
         let reason = format!("it waits until {}, as {trouble}", shown.strftime("%a %F %T %Z"));
-        Some(Hold { account: account.clone(), until, reason })
+        Some(Hold { account: account.clone(), by: HeldBy::Provider, until, reason })
     }
 
     /// Makes every run of the same agent wait too.

@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
+use super::agents::{self, Agent, Agents, Setback};
 use super::brief;
 use super::executor::Charge;
 use super::session::{Leave, Session};
-use crate::daemon::ops::LeftOff;
-use crate::model::routine::Routine;
-
 use crate::model::agent::{Access, AgentChoice};
-use crate::model::routine::{Loop, Reviewer};
-use crate::model::step::{AgentTask, Role, Task, WorkEnd, WorkStep};
+use crate::model::routine::{Loop, Reviewer, Routine};
+use crate::model::step::{AgentTask, Role, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::story::{Review, TimelineEvent};
 use crate::rules::policy::prompt::{self, Exhibits};
 use crate::rules::policy::tags;
-use crate::work::exec::steps::{Choose, ReadOwn, Work};
+use crate::work::exec::steps::{ReadOwn, Work};
 
 /// How much of the builder's conversation `fork` shows.
 const MAX_CONVERSATION: u64 = 48 * 1024;
@@ -26,14 +24,36 @@ async fn consult(
     agent: Option<&AgentChoice>,
     prompt: String,
 ) -> Result<Result<String, String>, Leave> {
-    let (job, pass, waits) = (run.job.clone(), run.progress.passes.started, run.progress.provider.waits);
-    let profile = job.routine.wants(agent);
-    let route = run.step(Choose { agent: profile.clone() }).await?;
-    let metering = route.metering;
-    if let Some(refusal) = run.admit(route.account.clone()).await? {
-        return Ok(Err(run.progress.bar_by(refusal)));
-    }
+    let report = loop {
+        let lined_up = agents::line_up(run, agent).await?;
+        let agent = match agents::admit(run, &lined_up).await? {
+            (_, Some(refusal)) => return Ok(Err(run.progress.bar_by(refusal))),
+            (agent, None) => agent,
+        };
+        match ask(run, role, &lined_up, agent, prompt.clone()).await? {
+            (_, Some(setback)) => setback.go_on()?,
+            (report, None) => break report,
+        }
+    };
+    let (provider, has_passes) = (&mut run.progress.provider, run.progress.passes.started > 0);
+    let trouble = if let WorkEnd::Troubled(trouble) = &report.end { Some(trouble.kind) } else { None };
+    (provider.waits, provider.trouble) = (0, trouble.or(provider.trouble.filter(|_| has_passes)));
+    Ok(match report.end {
+        WorkEnd::Stopped(stop) => return Err(stop.into()),
+        WorkEnd::Exited => Ok(report.reply),
+        WorkEnd::OverBudget(refusal) => Err(run.progress.bar_by(refusal)),
+        end => Err(end.to_string()),
+    })
+}
 
+async fn ask(
+    run: &mut Session,
+    role: Role,
+    lined_up: &Agents,
+    agent: Agent,
+    prompt: String,
+) -> Result<(WorkReport, Option<Setback>), Leave> {
+    let (job, pass, profile) = (run.job.clone(), run.progress.passes.started, agent.wanted.clone());
     let access = if role == Role::Plan { job.routine.access.max(Access::Edit) } else { Access::Read };
     let task =
         Task::Agent(Box::new(AgentTask { profile, access, prompt, resume: None, is_kept: false, listens_after: None }));
@@ -41,15 +61,15 @@ async fn consult(
     // An answer has a question, and a review none.
     let label = run.progress.dialogue.question.as_ref().map(|it| it.text.clone()).unwrap_or_default();
     let report = run.perform(Work { step }, Some(Charge { pass, role, label, may_spend: true })).await?;
-    let trouble = if let WorkEnd::Troubled(trouble) = &report.end { Some(trouble) } else { None };
-    let hold = trouble.and_then(|trouble| job.hold_for(&route.account, trouble, waits));
-    let (unbooked, denied, held) = (report.unbooked.clone(), report.denied.clone(), hold.clone());
+    let setback = Setback::after(run, lined_up, &agent, &report.end);
+    let (unbooked, denied, to_record) = (report.unbooked.clone(), report.denied.clone(), setback.clone());
     run.progress.record_denial(denied.as_ref());
     job.record(move |job, db| {
         job.book(db, pass, &unbooked)?;
         job.warn_of_denial(db, denied.as_ref())?;
-        held.iter().try_for_each(|hold| job.put_on_hold(db, hold, waits))?;
-        if role == Role::Review { db.note_metering(job.id, &metering) } else { Ok(()) }
+        db.recall_scout(job.id)?;
+        to_record.iter().try_for_each(|setback| setback.record(job, db))?;
+        if role == Role::Review { db.note_metering(job.id, &agent.chosen.metering) } else { Ok(()) }
     })
     .await?;
 
@@ -58,16 +78,7 @@ async fn consult(
         run.progress.doubt_checks();
     }
     run.progress.passes.has_spent = true;
-    run.progress.provider.waits = if hold.is_some() { waits + 1 } else { 0 };
-    hold.map_or(Ok(()), |hold| Err(Leave::Waits(LeftOff::Provider(hold))))?;
-    run.progress.provider.trouble =
-        trouble.map(|trouble| trouble.kind).or(run.progress.provider.trouble.filter(|_| pass > 0));
-    Ok(match report.end {
-        WorkEnd::Stopped(stop) => return Err(stop.into()),
-        WorkEnd::Exited => Ok(report.reply),
-        WorkEnd::OverBudget(refusal) => Err(run.progress.bar_by(refusal)),
-        end => Err(end.to_string()),
-    })
+    Ok((report, setback))
 }
 
 pub(super) async fn plan(run: &mut Session) -> Result<(), Leave> {

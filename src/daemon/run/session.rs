@@ -9,10 +9,7 @@ use tokio::time::Instant;
 use super::Job;
 use super::executor::{Charge, Executor};
 use crate::daemon::ops::LeftOff;
-use crate::daemon::ops::admission::Admission;
-use crate::model::agent::AccountKey;
 use crate::model::fault::Fault;
-use crate::model::limit::Refusal;
 use crate::model::step::Stop;
 use crate::model::story::TimelineEvent;
 use crate::rules::policy::RunProgress;
@@ -82,16 +79,6 @@ impl Session {
     pub async fn perform<S: Step>(&mut self, step: S, charge: Option<Charge>) -> Result<S::Report, Leave> {
         let pass = charge.as_ref().map_or(self.progress.passes.started, |charge| charge.pass);
         Ok(S::report(self.executor.perform(&self.job, step.into(), pass, charge).await?)?)
-    }
-
-    /// For a judge, the planner or the reviewer. Returns the limit that has no room for it, if one has none.
-    pub async fn admit(&mut self, account: AccountKey) -> Result<Option<Refusal>, Leave> {
-        let ask = move |job: &Job, db: Db<'_>| job.on_terms(db, |ops| ops.admit_step(job.id, Some(&account), None));
-        match self.job.record(ask).await? {
-            Admission::Go => Ok(None),
-            Admission::Refused(gauge) => Ok(Some(Refusal::Spent(gauge))),
-            Admission::Waits(left_off) => Err(Leave::Waits(left_off)),
-        }
     }
 
     /// Takes up the loop's limits as they now are.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Service, branches};
 use crate::daemon::report::pass_of;
 use crate::daemon::run::worktree::{self, with_git};
-use crate::model::agent::{Profile, SessionId};
+use crate::model::agent::{AgentChoice, Profile, SessionId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
 use crate::model::routine::Routine;
@@ -65,7 +65,7 @@ impl Service {
             );
             return Err(Fault::refused(format!("the folder and the conversation of run {id} are {place}")).fix(fix));
         }
-        let profile = routine.calls_model().then(|| choice::profile(&config, &routine, None)).transpose()?;
+        let own_agent = routine.calls_model().then(|| choice::profile(&config, &routine, None)).transpose()?;
         self.seize(id).await?;
         if !matches!(held, Some(Held::Visit(_))) {
             let visit = Held::Visit(
@@ -76,13 +76,17 @@ impl Service {
             self.store.write(move |db| db.set_held(id, Some(&visit))).await?;
         }
         let (tree, passes) = self.store.read(move |db| Ok((db.worktree(id)?, db.passes(id)?))).await?;
-        let (dir, session) = (
-            tree.as_ref().map_or(routine.dir.clone(), Worktree::dir),
-            passes.into_iter().rev().find_map(|it| it.session),
-        );
-        let own = profile.as_ref().zip(session.as_ref()).and_then(|(profile, session)| {
-            command(profile, &choice::route(&Surroundings::of(&config, Some(&routine)), profile), session, &routine)
-        });
+        let (dir, around) =
+            (tree.as_ref().map_or(routine.dir.clone(), Worktree::dir), Surroundings::of(&config, Some(&routine)));
+        let (session, agent) = passes.into_iter().rev().find_map(|it| Some((it.session?, it.agent))).unzip();
+        // The conversation may be a fallback's.
+        let is_its = |choice: &&AgentChoice| agent.as_ref() == Some(&Some(choice::name(&config, &around, choice)));
+        let fallback = config.fallback_of(&routine).iter().find(is_its).filter(|_| !is_its(&&routine.agent));
+        let profile = fallback.map_or(own_agent, |choice| choice::profile(&config, &routine, Some(choice)).ok());
+        let own = profile
+            .as_ref()
+            .zip(session.as_ref())
+            .and_then(|(profile, session)| command(profile, &choice::route(&around, profile), session, &routine));
         let notes = [
             Some(match own {
                 Some(_) => "this conversation is not metered: it counts toward no budget, and no sandbox holds it",

@@ -16,7 +16,7 @@ pub struct Facts {
     pub has_children: bool,
     /// Another run of its routine that waits for its owner.
     pub asking: Option<RunId>,
-    /// On the agent that it is about to call, or that turned it away.
+    /// On the agent that it is about to call, or that turned it away, when no fallback can work either.
     pub hold: Option<Hold>,
     /// One of its newest limits that has no room left.
     pub spent: Option<Gauge>,
@@ -68,7 +68,7 @@ pub fn admit(run: &OpenRun, facts: &Facts) -> Verdict {
         _ if let Some(asking) = facts.asking.filter(|_| run.is_mere_due_time()) => Verdict::Skip(asking),
         // What would end it is not put off. An own wait comes before the brake, so that it is not forgotten under it.
         _ if let Some(gauge) = facts.spent => Verdict::Refuse(gauge),
-        _ if let Some(hold) = &facts.hold => Verdict::Wait(Wait::Provider(hold.account.clone())),
+        _ if let Some(hold) = &facts.hold => Verdict::Wait(Wait::out(hold)),
         _ if facts.is_braked => Verdict::Wait(Wait::Brake),
         _ if state == RoutineState::Paused && !is_wanted => Verdict::Wait(Wait::Pause),
         _ => in_its_turn,

@@ -3,6 +3,7 @@
 use crate::model::agent::AccountKey;
 use crate::model::run::{Outcome, RunState, Skip, WaitsFor};
 use crate::model::story::Awaited;
+use crate::model::trouble::{HeldBy, Hold};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum State {
@@ -35,6 +36,7 @@ pub enum Wait {
     Person(Awaited),
     Children,
     Provider(AccountKey),
+    Quota(AccountKey),
     Pause,
     Brake,
 }
@@ -121,6 +123,7 @@ impl State {
             Self::Waiting(Wait::Person(Awaited::Approval)) => WaitsFor::Approval,
             Self::Waiting(Wait::Children) => WaitsFor::Children,
             Self::Waiting(Wait::Provider(_)) => WaitsFor::Provider,
+            Self::Waiting(Wait::Quota(_)) => WaitsFor::Quota,
             Self::Waiting(Wait::Pause) => WaitsFor::Pause,
             Self::Waiting(Wait::Brake) => WaitsFor::Brake,
         })
@@ -131,7 +134,7 @@ impl State {
     }
 
     pub fn parked_on(&self) -> Option<&AccountKey> {
-        if let Self::Waiting(Wait::Provider(account)) = self { Some(account) } else { None }
+        if let Self::Waiting(Wait::Provider(account) | Wait::Quota(account)) = self { Some(account) } else { None }
     }
 
     /// Running, or between two passes.
@@ -158,13 +161,20 @@ impl Turn {
 }
 
 impl Wait {
+    pub fn out(hold: &Hold) -> Self {
+        match hold.by {
+            HeldBy::Provider => Self::Provider(hold.account.clone()),
+            HeldBy::Quota => Self::Quota(hold.account.clone()),
+        }
+    }
+
     /// For the waits that admission imposes. The others have words of their own.
     pub fn reason(&self) -> Option<&'static str> {
         match self {
             Self::Pause => Some("its routine is paused"),
             Self::Brake => Some("the brake is on, and it goes on when that is released"),
             Self::Children => Some("it waits for its children"),
-            Self::Person(_) | Self::Provider(_) => None,
+            Self::Person(_) | Self::Provider(_) | Self::Quota(_) => None,
         }
     }
 }
@@ -173,9 +183,16 @@ impl Wait {
 mod tests {
     use super::*;
 
-    fn waits() -> [Wait; 5] {
+    fn waits() -> [Wait; 6] {
         let account = AccountKey("a".to_owned());
-        [Wait::Person(Awaited::Reply), Wait::Children, Wait::Provider(account), Wait::Pause, Wait::Brake]
+        [
+            Wait::Person(Awaited::Reply),
+            Wait::Children,
+            Wait::Provider(account.clone()),
+            Wait::Quota(account),
+            Wait::Pause,
+            Wait::Brake,
+        ]
     }
 
     fn states() -> Vec<State> {

@@ -23,6 +23,7 @@ pub(super) fn of_pass(routine: &Routine, report: &WorkReport) -> PassResult {
             (Outcome::Failed, format!("no wait has helped, and {trouble}"))
         }
         WorkEnd::Troubled(trouble) => (Outcome::Failed, trouble.to_string()),
+        WorkEnd::HeldUp(trouble) => (Outcome::Cancelled, format!("it was stopped, as {trouble}")),
         // On a worker, a pass outlasts its daemon.
         WorkEnd::Stopped(Stop::Shutdown) if routine.pool.is_some() => {
             (Outcome::Interrupted, "its worker stopped during this pass".to_owned())

@@ -1,8 +1,9 @@
 //! What a run has learnt so far. It stays small however long the run is, and is stored while the run waits, and at each
 //! step of a loop.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
@@ -12,6 +13,7 @@ use super::fan::Gathered;
 use super::proof::Grounds;
 use super::steering::Steering;
 use super::tags;
+use crate::model::agent::AccountKey;
 use crate::model::check::{Digests, Finding, Proof, Verdict};
 use crate::model::event::Told;
 use crate::model::id::RunId;
@@ -166,6 +168,11 @@ pub struct ProviderRecord {
     pub waits: u32,
     /// What a provider had against the last pass, or against its judge.
     pub trouble: Option<ProviderErrorKind>,
+    /// The fallbacks that have turned it away, and until when each is left alone.
+    pub set_aside: BTreeMap<AccountKey, Timestamp>,
+    /// The agent of the pass that began last, and of the last that was recorded.
+    pub at_work: Option<AccountKey>,
+    pub worked_last: Option<AccountKey>,
 }
 
 /// What its gate, its goals and `protect` have found.
@@ -390,7 +397,10 @@ impl RunProgress {
         self.passes.started += 1;
         self.grounds.record_pass(routine, report, result.outcome);
         self.checks.along.take_if(|_| self.grounds.has_news);
-        self.provider.waits = 0;
+        self.provider.worked_last.clone_from(&self.provider.at_work);
+        if !matches!(report.end, WorkEnd::HeldUp(_)) {
+            self.provider.waits = 0;
+        }
         self.provider.trouble = if let WorkEnd::Troubled(trouble) = &report.end { Some(trouble.kind) } else { None };
         (self.checks.until, self.checks.goal, self.checks.protect, self.dialogue.review) = (None, None, None, None);
         (self.passes.is_in_pass, self.dialogue.is_approved) = (false, false);
@@ -423,7 +433,7 @@ impl RunProgress {
         match report.end {
             // It counts, so that no run of crashes is endless. It says nothing of the agent.
             WorkEnd::Stopped(Stop::Shutdown) => {}
-            WorkEnd::Stopped(_) => return result,
+            WorkEnd::Stopped(_) | WorkEnd::HeldUp(_) => return result,
             _ => {
                 let is_idle = report.changes.as_ref().is_some_and(|changes| changes.is_nothing());
                 self.passes.idle_in_a_row = if is_idle { self.passes.idle_in_a_row + 1 } else { 0 };

@@ -129,6 +129,10 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
     after(text, &parts)
 }
 
+/// For an agent that takes over from another.
+pub const HANDOVER: &str = "\nAnother agent made the last pass, and its conversation is not yours. Its work is in this \
+    folder, and may have been cut short. Look at that and at the notes, and go on from there.\n";
+
 const TO_WORKER: &str = "Your owner has said this since the work began. Where it differs from the above, it holds";
 const TO_JUDGE: &str = "The owner has told the agent this since the work began. Hold the work to it too";
 

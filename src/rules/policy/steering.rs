@@ -36,7 +36,7 @@ impl Steering {
     pub(super) fn record_pass(&mut self, report: &WorkReport) {
         match report.end {
             WorkEnd::Stopped(Stop::Shutdown) => self.tries_owed = self.tries_owed.saturating_sub(1),
-            WorkEnd::Stopped(_) => {}
+            WorkEnd::Stopped(_) | WorkEnd::HeldUp(_) => {}
             WorkEnd::Exited => {
                 (self.tries_owed, self.news) = (0, Vec::new());
                 self.delivered = report.heard.unwrap_or(self.delivered);

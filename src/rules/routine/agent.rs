@@ -10,10 +10,11 @@ use crate::model::fault::Diagnostic;
 use crate::model::text::quoted;
 use crate::model::tool::ToolName;
 
+const MAX_FALLBACKS: usize = 8;
 const KEYS: Keys = Keys {
     known: &["kind", "command", "args", "model", "base_url", "api_key_env", "env", "meter", "allow", "send_login"],
     misplaced: &[(
-        &["env_file", "default_agent"],
+        &["env_file", "default_agent", "fallback"],
         "move it above the first [table] line: a table takes every key below it",
     )],
 };
@@ -26,9 +27,17 @@ pub fn choice(value: Value<'_>, paths: Paths<'_>) -> Result<AgentChoice, Diagnos
     }
 }
 
+pub fn fallback(value: Value<'_>, paths: Paths<'_>) -> Result<Vec<AgentChoice>, Diagnostic> {
+    let items = value.items();
+    if let Some(item) = items.get(MAX_FALLBACKS) {
+        return Err(item.diagnostic(format!("`fallback` has over {MAX_FALLBACKS} agents"), "list fewer"));
+    }
+    items.into_iter().map(|item| choice(item, paths).map_err(|diagnostic| diagnostic.at(item.span()))).collect()
+}
+
 pub fn profile(value: Value<'_>, paths: Paths<'_>) -> Result<Profile, Diagnostic> {
     let table = value.table(&KEYS)?;
-    let named = value.key.to_lowercase().parse().ok().filter(|kind| *kind != AgentKind::Command);
+    let named = value.key.to_lowercase().parse().ok().filter(|kind: &AgentKind| !kind.is_any_program());
     let Some(kind) = table.read("kind", Value::choice)?.or(named) else {
         let fix = format!("add kind = \"{}\"", AgentKind::VARIANTS.join("\" or \""));
         return Err(value.diagnostic("this agent has no `kind`", fix));
@@ -42,13 +51,13 @@ pub fn profile(value: Value<'_>, paths: Paths<'_>) -> Result<Profile, Diagnostic
             );
         }
         (Some((program, rest)), _) => (paths.program(*program)?, texts(rest)?),
-        (None, AgentKind::Command) => {
+        (None, _) if kind.is_any_program() => {
             return Err(value.diagnostic("this agent names no program", "add command = [\"prog\", \"arg\"]"));
         }
         (None, _) => (kind.to_string(), Vec::new()),
     };
     let meter = table.read("meter", meter)?.flatten();
-    if (kind, meter) == (AgentKind::Command, Some(Meter::Proxy)) && table.get("base_url").is_none() {
+    if kind.is_any_program() && meter == Some(Meter::Proxy) && table.get("base_url").is_none() {
         let diagnostic =
             Diagnostic::new("the proxy has nowhere to send this agent's calls", "add base_url = \"https://…\"");
         return Err(diagnostic.at(table.get("meter").map(Value::span)));

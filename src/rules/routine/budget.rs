@@ -4,12 +4,14 @@ use super::table::{Keys, Misplaced, Value};
 use crate::model::fault::Diagnostic;
 use crate::model::limit::{Budget, Unit, Window};
 use crate::model::money::{Prices, Rates, Usd};
+use crate::model::quota::{Ceiling, QuotaKeys};
 use crate::model::text::quoted;
 
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
     "tokens_per_run", "tokens_per_day", "tokens_per_week", "tokens_per_month", "tokens_total",
     "usd_per_run", "usd_per_day", "usd_per_week", "usd_per_month", "usd_total",
+    "quota_short", "quota_week", "overage",
 ];
 const RATES: &[&str] = &["input", "output", "cache_read", "cache_write", "cache_write_1h"];
 
@@ -21,6 +23,20 @@ pub fn budget(value: Value<'_>, misplaced: Misplaced) -> Result<Budget, Diagnost
         budget.extend(written.map(|amount| ((unit, window), amount)));
     }
     Ok(budget)
+}
+
+/// The rest of a table that [`budget`] has read.
+pub fn quota(value: Value<'_>) -> Result<QuotaKeys, Diagnostic> {
+    let short = |value: Value<'_>| match value.parse()? {
+        Ceiling::Spare => Err(value.diagnostic("only a week has a share to spare", "write one such as \"90%\"")),
+        ceiling => Ok(ceiling),
+    };
+    let table = value.map()?;
+    Ok(QuotaKeys {
+        short: table.read("quota_short", short)?,
+        week: table.read("quota_week", Value::parse)?,
+        overage: table.read("overage", Value::flag)?,
+    })
 }
 
 pub fn prices(value: Value<'_>, misplaced: Misplaced) -> Result<Prices, Diagnostic> {

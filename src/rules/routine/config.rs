@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::tz::TimeZone;
 
-use super::agent::{profile, web_address};
+use super::agent::{fallback, profile, web_address};
 use super::budget::{self, budget, prices};
 use super::notify::{channel, digest};
 use super::paths::Paths;
@@ -17,6 +17,7 @@ use crate::model::text::quoted;
 
 pub const TOP_LEVEL: &[&str] = &[
     "default_agent",
+    "fallback",
     "max_concurrent",
     "timezone",
     "keep_runs",
@@ -67,6 +68,8 @@ fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans
         keep_runs: table.read("keep_runs", keep_runs)?.unwrap_or(defaults.keep_runs),
         env_file: table.read("env_file", |value| paths.path(value))?,
         budget: table.read("budget", |value| budget(value, ABOVE))?.unwrap_or_default(),
+        quota: table.read("budget", budget::quota)?.unwrap_or_default(),
+        fallback: table.read("fallback", |value| fallback(value, paths))?.unwrap_or_default(),
         prices: table.read("prices", |value| prices(value, ABOVE))?.unwrap_or_default(),
         temporal: table.read("temporal", |value| temporal(value, paths, ABOVE))?,
         own_folders: defaults.own_folders,
@@ -74,6 +77,9 @@ fn read(text: &str, paths: Paths<'_>, defaults: Config) -> Result<(Config, Spans
         channels,
     };
     table.read("default_agent", |value| config.profile(&value.trimmed()?))?;
+    for name in table.get("fallback").into_iter().flat_map(Value::items).filter(|it| !it.is_table()) {
+        config.profile(&name.trimmed()?).map_err(|diagnostic| diagnostic.at(name.span()))?;
+    }
     config.digest = table.read("digest", |value| digest(value, &config, ABOVE))?;
     Ok((config, table.spans()))
 }

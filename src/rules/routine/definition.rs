@@ -27,7 +27,7 @@ pub const TOP_LEVEL: &[&str] = &[
     "name", "description", "dir", "agent", "model", "access", "allow", "context", "prompt", "prompt_file", "checklist",
     "shell", "every", "cron", "at", "timezone", "active_hours", "jitter", "missed", "late_limit", "overlap", "pace",
     "on", "when", "until", "expires", "max_runs", "timeout", "idle_timeout", "pause_after", "env", "env_file",
-    "worktree", "sandbox", "pool", "repo", "loop", "each", "budget", "notify",
+    "worktree", "sandbox", "pool", "repo", "fallback", "loop", "each", "budget", "notify",
 ];
 const KEYS: Keys = Keys {
     known: TOP_LEVEL,
@@ -104,6 +104,7 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Diagnostic> {
         description: table.read("description", Value::raw)?,
         agent: table.read("agent", |value| agent::choice(value, paths))?.unwrap_or(AgentChoice::Default),
         model: table.read("model", Value::trimmed)?,
+        fallback: table.read("fallback", |value| agent::fallback(value, paths))?,
         access: table.read("access", Value::choice)?.unwrap_or(Access::Edit),
         allow: table.read("allow", agent::allow)?.unwrap_or_default(),
         context: table.read("context", Value::choice)?.unwrap_or(Context::Fresh),
@@ -124,6 +125,7 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Diagnostic> {
         env: table.read("env", agent::env)?.unwrap_or_default(),
         env_file: table.read("env_file", |value| paths.path(value))?,
         budget: table.read("budget", |value| budget(value, ABOVE))?.unwrap_or_default(),
+        quota: table.read("budget", budget::quota)?.unwrap_or_default(),
         notify: table.read("notify", |value| notify(value, ABOVE))?.unwrap_or_default(),
         work,
         schedule,
@@ -207,7 +209,7 @@ fn warnings(routine: &Routine, table: Table<'_>) -> Vec<String> {
         idle_keys(&["access", "context", "pause_after"][usize::from(reduces)..], "on a `shell` routine");
     }
     if !routine.calls_model() {
-        idle_keys(&["agent", "model", "allow", "budget"], "on a `shell` routine");
+        idle_keys(&["agent", "model", "fallback", "allow", "budget"], "on a `shell` routine");
     }
     if routine.schedule.trigger == Trigger::Manual {
         let keys = ["jitter", "overlap", "active_hours"];

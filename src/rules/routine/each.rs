@@ -1,6 +1,6 @@
 //! A routine's `[each]`.
 
-use super::budget::budget;
+use super::budget::{budget, quota};
 use super::paths::Paths;
 use super::table::{Keys, Misplaced, Value};
 use crate::model::fan::{Each, Items, MAX_ITEM_BYTES, MAX_ITEMS};
@@ -20,7 +20,9 @@ pub fn each(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Result<
         value.diagnostic("[each] has no items", "add items = […], shell = \"…\" or tasks = \"todo.md\"")
     })?;
     let for_children = |value: Value<'_>| match budget(value, &[])? {
-        budget if budget.keys().all(|(_, window)| *window == Window::Run) => Ok(budget),
+        budget if budget.keys().all(|(_, window)| *window == Window::Run) && quota(value)? == Default::default() => {
+            Ok(budget)
+        }
         _ => Err(value.diagnostic(
             "a child's budget is for its one run",
             "use tokens_per_run or usd_per_run; the others go under [budget]",

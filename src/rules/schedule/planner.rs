@@ -35,7 +35,7 @@ pub struct Busy {
     pub running: bool,
     pub queued: bool,
     pub waiting: bool,
-    /// Until when one of them waits for its provider.
+    /// When to look again at those that wait for an agent.
     pub parked: Option<Timestamp>,
     /// One of them that waits for its owner.
     pub asking: Option<RunId>,
@@ -131,7 +131,7 @@ fn newest(
     }
     match schedule.overlap {
         // Else they would pile up, and all start at the reset.
-        _ if busy.parked.is_some() => skip(Skip::Backoff, "an earlier run was waiting for its provider"),
+        _ if busy.parked.is_some() => skip(Skip::Backoff, "an earlier run was waiting for its provider or its quota"),
         _ if let Some(run) = busy.asking => skip(Skip::Overlap, &held_by_question(run)),
         _ if busy.queued => skip(Skip::Overlap, "an earlier run was still waiting its turn"),
         Overlap::Skip if busy.running => skip(Skip::Overlap, "an earlier run was still going"),

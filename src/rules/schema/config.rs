@@ -47,6 +47,7 @@ pub fn config() -> Value {
     let digest = table([("at", like(&["07:30"]), "The time of day"), ("to", list(text()), "Channels. Default: all")]);
     let top = table([
         ("default_agent", agent_name(), "For routines that name none. Default: the first on PATH"),
+        ("fallback", list(either(agent_name(), profile())), "For routines that name none"),
         ("max_concurrent", count(1), "Runs at work at once. Default: 4"),
         ("timezone", like(&["UTC", "Europe/Rome"]), "For budget windows, and routines that name none"),
         ("keep_runs", like(&["90d", "forever"]), "How long history is kept. Default: 90d"),

@@ -76,7 +76,16 @@ fn scalar() -> Value {
 fn budget(windows: &[Window]) -> Value {
     let keys = Unit::ALL.iter().flat_map(|unit| windows.iter().map(move |window| (*unit, unit.key(*window))));
     let keys: Vec<_> = keys.collect();
-    table(keys.iter().map(|(unit, key)| {
+    let quota = [
+        (
+            "quota_short",
+            like(&["90%", "unlimited"]),
+            "The share of a subscription's short window to stop at. Default: 90%",
+        ),
+        ("quota_week", like(&["80%", "spare", "unlimited"]), "The same for its week. Default: 80%"),
+        ("overage", flag(), "Calls may go on at a price once the plan is used up. Default: false"),
+    ];
+    let amounts = keys.iter().map(|(unit, key)| {
         let (examples, meaning) = match unit {
             Unit::Tokens => {
                 (["200k", "1.5M", "unlimited"], "Fresh input, cache writes, output and a tenth of cache reads")
@@ -84,7 +93,8 @@ fn budget(windows: &[Window]) -> Value {
             Unit::Usd => (["$0.50", "$5", "unlimited"], "Dollars, at list prices"),
         };
         (&**key, either(like(&examples), json!({ "type": "number", "minimum": 0 })), meaning)
-    }))
+    });
+    table(amounts.chain(quota.into_iter().filter(|_| windows.contains(&Window::Week))))
 }
 
 fn agent_name() -> Value {

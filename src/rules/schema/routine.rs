@@ -43,6 +43,7 @@ pub fn routine() -> Value {
         ("shell", text(), "The work, as a script. No model is called"),
         ("agent", defined("agent"), "A built-in name, a profile of config.toml, or a table"),
         ("model", text(), "The model's name"),
+        ("fallback", list(defined("agent")), "The agents that carry on while its own waits for a provider or a quota"),
         ("access", words(Access::VARIANTS), "What the agent may touch. Default: edit"),
         ("allow", list(like(&["mcp__github", "WebSearch"])), "MCP servers and tools that it may use beyond that"),
         ("context", words(Context::VARIANTS), "Whether a pass takes up the last one's conversation. Default: fresh"),

@@ -29,7 +29,7 @@ fn each_table_has_exactly_the_keys_that_are_read() {
     let (mut of_routine, mut of_config) = (Vec::new(), Vec::new());
     tables(&routine(), &routine(), "", &mut of_routine);
     tables(&config(), &config(), "", &mut of_config);
-    assert!(of_routine.len() > 15 && of_config.len() == 8);
+    assert!(of_routine.len() > 15 && of_config.len() == 9);
     // A child's budget is read as any other, and then refused its wider windows.
     for (path, keys) in of_routine.into_iter().filter(|(path, _)| path != "each.budget.") {
         let judge = path.strip_suffix("agent.").filter(|it| it.contains("when.") || it.contains("until."));

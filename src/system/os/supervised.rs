@@ -45,6 +45,10 @@ impl Input {
         self.unsent.extend(text.as_bytes());
     }
 
+    pub fn backlog(&self) -> usize {
+        self.unsent.len()
+    }
+
     pub fn is_read(&self) -> bool {
         self.unsent.is_empty() && rustix::io::ioctl_fionread(&self.pipe) == Ok(0)
     }

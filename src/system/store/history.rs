@@ -233,6 +233,8 @@ impl Db<'_> {
     /// With brief replies.
     pub fn passes(self, run: RunId) -> Result<Vec<Pass>> {
         let sql = "SELECT number, started_at, ended_at, outcome, reason, checked, diffstat, checkpoint, session, status, \
+                   agent, coalesce(model, (SELECT model FROM ledger WHERE run = passes.run AND pass = number \
+                   AND model <> 'unknown' ORDER BY tokens DESC LIMIT 1)) AS model, \
                    substr(reply, 1, ?) AS reply FROM passes WHERE run = ? ORDER BY number";
         let mut passes = self.all(sql, params![BRIEF, run], |row| {
             Ok(Pass {
@@ -245,6 +247,8 @@ impl Db<'_> {
                 diffstat: maybe_json(row, "diffstat")?,
                 commit: row.get::<_, Option<_>>("checkpoint")?.map(CommitId),
                 session: row.get::<_, Option<String>>("session")?.as_deref().and_then(SessionId::checked),
+                agent: row.get("agent")?,
+                model: row.get("model")?,
                 status: row.get("status")?,
                 reply: row.get("reply")?,
                 usage: Spend::default(),

@@ -66,9 +66,24 @@ impl Db<'_> {
             (Millis(now.timestamp()), usage.budget_tokens(), call);
         self.change(
             "REPLACE INTO ledger \
-             (run, pass, call, booked_at, day, model, input, output, cache_read, cache_write, tokens, usd, estimated) \
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![run, pass, id, at, day, model, input, output, cache_read, cache_write, tokens, usd, estimated],
+             (run, pass, call, booked_at, day, model, input, output, cache_read, cache_write, tokens, usd, estimated, \
+             plan_usd) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                run,
+                pass,
+                id,
+                at,
+                day,
+                model,
+                input,
+                output,
+                cache_read,
+                cache_write,
+                tokens,
+                usd,
+                estimated,
+                call.spend().subscription_usd
+            ],
         )?;
         self.roll_up(payer, call, 1)
     }
@@ -77,14 +92,16 @@ impl Db<'_> {
     fn roll_up(self, Payer { routine, run, pass }: Payer<'_>, call: &Call, sign: i8) -> Result<()> {
         self.change(
             "INSERT INTO spend \
-             (routine, day, model, calls, input, output, cache_read, cache_write, tokens, estimated, usd, priced) \
+             (routine, day, model, calls, input, output, cache_read, cache_write, tokens, estimated, usd, priced, \
+             plan_usd) \
              SELECT ?5, day, model, ?4, ?4 * input, ?4 * output, ?4 * cache_read, ?4 * cache_write, ?4 * tokens, \
-             ?4 * estimated, ?4 * coalesce(usd, 0), ?4 * (usd IS NOT NULL) \
+             ?4 * estimated, ?4 * coalesce(usd, 0), ?4 * (usd IS NOT NULL), ?4 * plan_usd \
              FROM ledger WHERE run = ?1 AND pass = ?2 AND call = ?3 \
              ON CONFLICT DO UPDATE SET calls = calls + excluded.calls, input = input + excluded.input, \
              output = output + excluded.output, cache_read = cache_read + excluded.cache_read, \
              cache_write = cache_write + excluded.cache_write, tokens = tokens + excluded.tokens, \
-             estimated = estimated + excluded.estimated, usd = usd + excluded.usd, priced = priced + excluded.priced",
+             estimated = estimated + excluded.estimated, usd = usd + excluded.usd, priced = priced + excluded.priced, \
+             plan_usd = plan_usd + excluded.plan_usd",
             params![run, pass, call.id, sign, routine],
         )?;
         self.change(

@@ -10,6 +10,7 @@ mod history;
 mod inbox;
 mod items;
 mod ledger;
+mod logins;
 mod loops;
 mod open;
 mod orders;
@@ -30,6 +31,7 @@ mod writer;
 pub use digest::Failures;
 pub use history::{BRIEF, Replies, RunFilter};
 pub use ledger::{Grouping, Payer, UsageRow};
+pub use logins::LoginRow;
 #[cfg(test)]
 pub use open::in_memory;
 pub use open::read;

@@ -5,11 +5,12 @@ use std::path::Path;
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::sql::{Db, Json, Millis, Read, instant};
+use super::sql::{Db, Json, Millis, Read, instant, maybe_json};
 use crate::model::agent::{AccountKey, SessionId};
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
-use crate::model::trouble::Hold;
+use crate::model::trouble::{HeldBy, Hold};
+use crate::rules::lifecycle::{Caller, Lineup};
 
 /// Each child of a fan-out has a conversation of its own.
 pub fn conversation_key(routine: &RoutineName, child: Option<RunId>) -> String {
@@ -28,17 +29,26 @@ impl Db<'_> {
         self.first("SELECT * FROM holds WHERE account = ? AND until > ?", params![account.0, Millis(now)], hold)
     }
 
-    /// The hold that a run waits for, while it lasts.
-    pub fn hold_of(self, run: RunId, now: Timestamp) -> Result<Option<Hold>> {
-        let sql = "SELECT * FROM holds WHERE account = (SELECT parked_on FROM runs WHERE id = ?) AND until > ?";
-        self.first(sql, params![run, Millis(now)], hold)
+    pub fn lift_hold(self, account: &AccountKey) -> Result<()> {
+        self.change("DELETE FROM holds WHERE account = ?", [&account.0]).map(drop)
     }
 
-    /// Ends the holds that a routine's runs wait for, and returns whether there were any.
-    pub fn lift_holds(self, routine: &RoutineName, now: Timestamp) -> Result<bool> {
-        let sql = "DELETE FROM holds WHERE until > ? \
-                   AND account IN (SELECT parked_on FROM runs WHERE routine = ? AND ended_at IS NULL)";
-        Ok(self.change(sql, params![Millis(now), routine])? > 0)
+    pub fn save_lineup(self, run: RunId, lineup: &Lineup) -> Result<()> {
+        self.change("UPDATE runs SET lineup = ? WHERE id = ?", params![Json(lineup), run]).map(drop)
+    }
+
+    /// The agents that a run waits for, if it does. One from before format 10 has only `parked_on`.
+    pub fn lineup(self, run: RunId) -> Result<Option<Lineup>> {
+        self.first("SELECT lineup, parked_on FROM runs WHERE id = ? AND parked_on IS NOT NULL", [run], |row| {
+            let alone = Lineup { callers: vec![Caller::of(AccountKey(row.get("parked_on")?))], stamp: None };
+            Ok(maybe_json(row, "lineup")?.unwrap_or(alone))
+        })
+    }
+
+    /// Has each run of a routine that waits for its agents choose them anew.
+    pub fn forget_lineups(self, routine: &RoutineName) -> Result<()> {
+        let sql = "UPDATE runs SET lineup = ? WHERE routine = ? AND ended_at IS NULL AND parked_on IS NOT NULL";
+        self.change(sql, params![Json(Lineup::default()), routine]).map(drop)
     }
 
     /// With the number of its latest passes that gave no `<status>`.
@@ -71,5 +81,10 @@ impl Db<'_> {
 }
 
 fn hold(row: &Row<'_>) -> Read<Hold> {
-    Ok(Hold { account: AccountKey(row.get("account")?), until: instant(row, "until")?, reason: row.get("reason")? })
+    Ok(Hold {
+        account: AccountKey(row.get("account")?),
+        by: HeldBy::Provider,
+        until: instant(row, "until")?,
+        reason: row.get("reason")?,
+    })
 }

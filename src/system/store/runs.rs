@@ -5,7 +5,7 @@ use rusqlite::{Row, params};
 
 use super::providers::conversation_key;
 use super::sql::{Db, Json, Millis, Read, instant};
-use crate::model::agent::{Metering, SessionId};
+use crate::model::agent::{Chosen, Metering, SessionId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::run::{Cause, Ending, RunState, Skip, Stretch};
@@ -148,9 +148,10 @@ impl Db<'_> {
         Ok(self.value("SELECT history IS NOT NULL AND NOT is_complete FROM runs WHERE id = ?", [id])?.unwrap_or(false))
     }
 
-    pub fn begin_pass(self, run: RunId, number: u32, now: Timestamp) -> Result<()> {
-        self.change("REPLACE INTO passes (run, number, started_at) VALUES (?, ?, ?)", params![run, number, Millis(now)])
-            .map(drop)
+    pub fn begin_pass(self, run: RunId, number: u32, agent: Option<&Chosen>, now: Timestamp) -> Result<()> {
+        let (name, model) = (agent.map(|it| &it.name), agent.and_then(|it| it.model.as_ref()));
+        let sql = "REPLACE INTO passes (run, number, started_at, agent, model) VALUES (?, ?, ?, ?, ?)";
+        self.change(sql, params![run, number, Millis(now), name, model]).map(drop)
     }
 
     pub fn end_pass(

@@ -5,6 +5,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 
 use crate::model::access::TokenKind;
+use crate::model::agent::LoginKey;
 use crate::model::chat::{Code, PostId, UpdateId};
 use crate::model::event::{EventId, EventState, SourceId};
 use crate::model::fault::{Fault, Result};
@@ -141,7 +142,8 @@ pub fn maybe_instant(row: &Row<'_>, column: &str) -> Read<Option<Timestamp>> {
 
 /// Sums rows of `ledger` or `spend`. With `calls` and `priced`, it is what [`spend`] reads.
 pub const SPEND_SUMS: &str = "sum(input) AS input, sum(output) AS output, sum(cache_read) AS cache_read, \
-    sum(cache_write) AS cache_write, sum(tokens) AS tokens, sum(usd) AS usd, sum(estimated) AS estimated";
+    sum(cache_write) AS cache_write, sum(tokens) AS tokens, sum(usd) AS usd, sum(plan_usd) AS plan_usd, \
+    sum(estimated) AS estimated";
 
 pub fn spend(row: &Row<'_>) -> Read<Spend> {
     let count = |column| row.get::<_, Option<u64>>(column).map(Option::unwrap_or_default);
@@ -155,6 +157,7 @@ pub fn spend(row: &Row<'_>) -> Read<Spend> {
         },
         tokens: Tokens(count("tokens")?),
         usd: Some(Usd(count("usd")?)).filter(|_| priced > 0 || calls == 0),
+        subscription_usd: Usd(count("plan_usd")?),
         unpriced: calls.saturating_sub(priced),
         estimated: count("estimated")? > 0,
     })
@@ -184,7 +187,7 @@ macro_rules! column {
 }
 
 column!(PoolName, PullRef => |name| name.to_string(), |value| parsed(value));
-column!(SourceId, Code, PostId, UpdateId => |source| source.0, |value| FromSql::column_result(value).map(Self));
+column!(LoginKey, SourceId, Code, PostId, UpdateId => |source| source.0, |value| FromSql::column_result(value).map(Self));
 column!(EventState, TokenKind, Stage, Cause, Format, Kind, Origin, Outcome, Phase, RunState, Skip => |word| <&str>::from(*word), |value| parsed(value));
 column!(RoutineName => |name| name.as_str(), |value| parsed(value));
 column!(EventId, ItemId, OrderId, RunId, Revision, Tokens, Usd => |number| number.0, |value| FromSql::column_result(value).map(Self));

@@ -29,9 +29,10 @@ pub(super) fn state(row: &Row<'_>) -> Read<State> {
             Ok(WaitsFor::Approval) => Wait::Person(Awaited::Approval),
             Ok(WaitsFor::Children) => Wait::Children,
             Ok(WaitsFor::Provider) => Wait::Provider(AccountKey(row.get("parked_on")?)),
+            Ok(WaitsFor::Quota) => Wait::Quota(AccountKey(row.get("parked_on")?)),
             Ok(WaitsFor::Pause) => Wait::Pause,
             Ok(WaitsFor::Brake) => Wait::Brake,
-            Ok(WaitsFor::Slot | WaitsFor::Folder | WaitsFor::Quota) | Err(_) => return Err(unknown()),
+            Ok(WaitsFor::Slot | WaitsFor::Folder) | Err(_) => return Err(unknown()),
         }),
     })
 }
@@ -96,6 +97,12 @@ impl Db<'_> {
     /// What a run that is at work on a worker is held up by.
     pub fn note_delay(self, id: RunId, delay: Option<&str>) -> Result<()> {
         self.change("UPDATE runs SET reason = ? WHERE id = ? AND state = 'running'", params![delay, id]).map(drop)
+    }
+
+    /// For a wait that goes on for another reason than it began with.
+    pub fn reword_wait(self, id: RunId, reason: &str) -> Result<()> {
+        let sql = "UPDATE runs SET reason = ?1 WHERE id = ?2 AND state = 'waiting' AND reason IS NOT ?1";
+        self.change(sql, params![reason, id]).map(drop)
     }
 
     pub fn note_wait_told(self, id: RunId) -> Result<()> {

@@ -4,10 +4,13 @@ use jiff::civil::Date;
 use rusqlite::params;
 
 use super::sql::Db;
+use crate::model::agent::LoginKey;
 use crate::model::fault::Result;
 use crate::model::id::{Revision, RoutineName};
 use crate::model::limit::{Limit, Scope};
+use crate::model::quota::{Ceiling, QuotaWindow};
 use crate::rules::budget;
+use crate::rules::quota::{Bar, Reached};
 
 #[derive(Clone, Copy)]
 pub enum Once<'a> {
@@ -17,6 +20,8 @@ pub enum Once<'a> {
     AssumedPrice(&'a str),
     /// A tool was denied, and this would allow it: once for each revision.
     Denial(&'a RoutineName, Revision, &'a str),
+    /// A login has reached a quota. A fixed share of the week, and overage, are told again in each later window.
+    Quota(&'a LoginKey, Bar),
 }
 
 impl Db<'_> {
@@ -30,6 +35,15 @@ impl Db<'_> {
                 limit.amount.count().cast_signed(),
             ),
             Once::AssumedPrice(model) => (None, format!("price {model}"), String::new(), 0),
+            Once::Quota(login, Bar { limit, until }) => {
+                let day = until.strftime("%F").to_string();
+                let (what, since) = match limit {
+                    Reached::Overage => ("overage".to_owned(), day),
+                    Reached::Share(QuotaWindow::Week, Ceiling::At(share), _) => (format!("week {share}"), day),
+                    Reached::Share(window, ceiling, _) => (format!("{window} {ceiling}"), String::new()),
+                };
+                (None, format!("quota {} {what}", login.0), since, 0)
+            }
             Once::Denial(routine, revision, remedy) => {
                 (Some(routine), format!("denied {remedy}"), String::new(), revision.0.into())
             }

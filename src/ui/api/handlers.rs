@@ -15,7 +15,7 @@ use super::lists::{self, is_brief};
 use super::{Api, ReadRequest, TellRequest, TestRequest, UndoRequest};
 use crate::daemon::channels::Trial;
 use crate::daemon::command::{Command, Receipt, Retry, Runs};
-use crate::daemon::report::{Digest, Explanation, Grouping, Piece, Prompt, RunQuery, Setup, UsageRow};
+use crate::daemon::report::{Digest, Explanation, Grouping, Piece, Prompt, QuotaStatus, RunQuery, Setup, UsageRow};
 use crate::daemon::service::branches::{self, Diff, Merge};
 use crate::daemon::service::{AddReply, Attachment, Undone};
 use crate::model::event::{Event, EventId};
@@ -108,6 +108,11 @@ pub async fn usage(State(api): State<Api>, params: Params) -> Reply<Vec<UsageRow
     let day = |text: String| text.parse().map_err(|error| Fault::bad_input(format!("`since` is not a day: {error}")));
     let since = since.map(day).transpose()?;
     api.report(move |reports| reports.usage(by.unwrap_or_default(), routine.as_ref(), since)).await.map(Json)
+}
+
+pub async fn quota(State(api): State<Api>, params: Params) -> Reply<Vec<QuotaStatus>> {
+    let Filter { routine, .. } = filter(params)?;
+    api.report(move |reports| reports.quota(routine.as_ref())).await.map(Json)
 }
 
 pub async fn runs(State(api): State<Api>, params: Params, headers: HeaderMap) -> Result<Response> {

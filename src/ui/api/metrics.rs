@@ -13,7 +13,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::Api;
-use crate::daemon::report::{Grouping, RoutineStatus, Status, UsageRow};
+use crate::daemon::report::{Grouping, QuotaStatus, RoutineStatus, Status, UsageRow};
 use crate::model::fault::{Fault, Result};
 use crate::model::limit::{self, Amount};
 use crate::model::run::RunState;
@@ -26,6 +26,10 @@ type Labels = Vec<(&'static str, String)>;
 
 fn label(name: &'static str, value: impl ToString) -> (&'static str, String) {
     (name, value.to_string())
+}
+
+fn seconds(at: Timestamp) -> f64 {
+    at.as_millisecond() as f64 / 1000.0
 }
 
 struct Sheet(Registry);
@@ -68,9 +72,6 @@ impl Sheet {
         let each = |value: fn(&RoutineStatus) -> Option<f64>| {
             routines.iter().filter_map(move |it| Some((vec![label("routine", &it.name)], value(it)?)))
         };
-        fn seconds(at: Timestamp) -> f64 {
-            at.as_millisecond() as f64 / 1000.0
-        }
         self.gauge(
             "routine_paused",
             "Whether it is paused",
@@ -102,6 +103,24 @@ impl Sheet {
         };
         self.gauge("budget_limit", "A limit; one with no routine is over all", budget(|it| it.limit.amount));
         self.gauge("budget_spent", "How much of that limit is spent", budget(|it| it.spent));
+        self.quota(&status.quota);
+    }
+
+    /// A figure that is unknown has no series.
+    fn quota(&mut self, all: &[QuotaStatus]) {
+        let each = |value: fn(&QuotaStatus) -> Option<f64>| {
+            let labels = |it: &QuotaStatus| {
+                vec![label("agent", &it.agent), label("login", &it.login), label("window", it.window)]
+            };
+            all.iter().filter_map(move |it| Some((labels(it), value(it)?)))
+        };
+        self.gauge(
+            "quota_used",
+            "The share of a subscription's window that is used",
+            each(|it| it.used.map(f64::from)),
+        );
+        self.gauge("quota_limit", "The share at which work stops", each(|it| it.limit.map(f64::from)));
+        self.gauge("quota_reset_timestamp_seconds", "When that window resets", each(|it| it.resets_at.map(seconds)));
     }
 
     fn ledger(&mut self, routines: &[UsageRow], models: &[UsageRow]) {
@@ -113,6 +132,12 @@ impl Sheet {
         self.counter("calls", "Model calls", series(routines, "routine", |row| row.calls as f64));
         self.counter("budget_tokens", "Tokens, as budgets count them", series(routines, "routine", budget_tokens));
         self.counter("usd", "Dollars, at list prices", series(routines, "routine", dollars));
+        let covered = series(routines, "routine", |row| row.spend.subscription_usd.into());
+        self.counter(
+            "subscription_usd",
+            "Of those, what the API would have charged for calls on a subscription",
+            covered,
+        );
         self.counter("model_budget_tokens", "Budget tokens by model", series(models, "model", budget_tokens));
         self.counter("model_usd", "Dollars by model", series(models, "model", dollars));
         let classes = routines.iter().flat_map(|row| {

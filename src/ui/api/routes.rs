@@ -16,7 +16,9 @@ use super::{
 };
 use crate::daemon::channels::Trial;
 use crate::daemon::command::{Command, Receipt, Retry, Runs};
-use crate::daemon::report::{Change, Digest, Explanation, Piece, Prompt, RunDetail, Setup, Status, UsageRow};
+use crate::daemon::report::{
+    Change, Digest, Explanation, Piece, Prompt, QuotaStatus, RunDetail, Setup, Status, UsageRow,
+};
 use crate::daemon::service::branches::{Diff, Merge};
 use crate::daemon::service::{AddReply, AddRequest, Attachment, LineRequest, Undone};
 use crate::model::event::Event;
@@ -101,6 +103,7 @@ pub fn shared() -> Vec<Route> {
         get("/v1/stream", "Changes as they happen", stream::stream).gives::<Change>().sent_as("text/event-stream"),
         get("/v1/usage", "Sums of the ledger", does::usage)
             .query(&["by", "routine", "since"]).gives::<Vec<UsageRow>>(),
+        get("/v1/quota", "How much of each subscription is used", does::quota).query(&["routine"]).gives::<Vec<QuotaStatus>>(),
         get("/v1/digest", "The night on one screen", does::digest).query(&["since"]).gives::<Digest>(),
         get("/v1/setup", "The agents' keys and meters, and the channels", does::setup).gives::<Setup>(),
         get("/v1/openapi.json", "This file", async || Json(openapi())).gives::<serde_json::Value>(),

@@ -7,9 +7,12 @@ use jiff::tz::TimeZone;
 
 use super::style::{self, BOLD, DIM, GOOD, WARY, paint, plain};
 use super::{Cli, all_or_faults};
-use crate::daemon::report::{AgentExplanation, EachExplanation, Explanation, TriggerMeaning, WorstDay, explain};
+use crate::daemon::report::{
+    AgentExplanation, EachExplanation, Explanation, FallbackExplanation, QuotaStatus, TriggerMeaning, WorstDay,
+    explain, words,
+};
 use crate::daemon::validate::{Source, validate};
-use crate::model::agent::{AgentChoice, Context};
+use crate::model::agent::{AgentChoice, Context, Payment};
 use crate::model::event::Pacing;
 use crate::model::fan::Items;
 use crate::model::fault::Result;
@@ -68,6 +71,8 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         listed([Some(&agent.name), program, agent.base_url.as_ref()].map(Option::<&String>::cloned))
     };
     let pays = |it: &AgentExplanation| if it.can_call { plain(&it.pays_note) } else { paint(WARY, &it.pays_note) };
+    let is_on_plan =
+        agent.is_some_and(|it| it.pays == Some(Payment::Subscription)) && it.fallback.iter().all(|it| !it.costs_money);
     let in_dollars = it.budget.iter().any(|limit| limit.unit == Unit::Usd);
     let open_price =
         in_dollars.then(|| "not known until it runs; a model with none counts at a high estimate".to_owned());
@@ -103,6 +108,7 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         ("agent", agent.map(who).or(nobody)),
         ("model", agent.and_then(model)),
         ("pays", agent.map(pays)),
+        ("fallback", lines(it.fallback.iter().map(fallback).collect())),
         ("notifies", (!it.channels.is_empty()).then(|| plain(it.channels.join(", ")))),
         ("access", agent.map(|agent| noted(agent.access.to_string(), agent.access_note.as_ref()))),
         (
@@ -118,7 +124,12 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         ),
         ("price", agent.and_then(|agent| price(agent).or(open_price))),
         ("budget", lines(it.budget.iter().map(plain).chain(uncapped).collect())),
-        ("worst day", it.worst_day.as_ref().map(worst_day)),
+        ("quota", lines(QuotaStatus::lines(&it.quota, now).into_iter().map(|(line, _)| plain(line)).collect())),
+        (
+            "overage",
+            (!it.quota.is_empty()).then(|| if it.quota_limits.overage { "allowed" } else { "never" }.to_owned()),
+        ),
+        ("worst day", it.worst_day.as_ref().map(|worst| worst_day(worst, is_on_plan))),
         ("warning", lines(it.warnings.iter().map(|warning| paint(WARY, warning)).collect())),
     ]);
     facts + &super::outline::text(it, now)
@@ -148,12 +159,24 @@ fn model(agent: &AgentExplanation) -> Option<String> {
 
 fn price(agent: &AgentExplanation) -> Option<String> {
     let estimate = if agent.price_estimated { "a high estimate, " } else { "" };
-    let unit = paint(DIM, format!("({estimate}for a million tokens)"));
+    let covered = if agent.pays == Some(Payment::Subscription) { "; what the API would charge" } else { "" };
+    let unit = paint(DIM, format!("({estimate}for a million tokens{covered})"));
     agent.price.map(|rates| format!("{} in, {} out {unit}", rates.input, rates.output))
 }
 
-fn worst_day(worst: &WorstDay) -> String {
-    let most = [worst.tokens.map(|tokens| format!("{tokens} tokens")), worst.usd.map(|usd| format!("{usd} at most"))];
+fn fallback(it: &FallbackExplanation) -> String {
+    listed([
+        Some(it.name.clone()),
+        it.model.clone(),
+        Some(format!("on the {} meter", it.meter)),
+        Some(format!("paid {}", it.pays_note)),
+    ])
+}
+
+fn worst_day(worst: &WorstDay, is_on_plan: bool) -> String {
+    let label = if is_on_plan { format!(" ({})", words::NOT_CHARGED) } else { String::new() };
+    let most =
+        [worst.tokens.map(|tokens| format!("{tokens} tokens")), worst.usd.map(|usd| format!("{usd} at most{label}"))];
     format!("{}; {} binds first", most.into_iter().flatten().collect::<Vec<_>>().join(", "), worst.bound_by)
 }
 

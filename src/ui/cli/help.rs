@@ -119,11 +119,12 @@ pub fn man(dir: &Path) -> Result<()> {
 }
 
 pub fn schema(which: Document) -> Result<()> {
-    let document = match which {
+    let mut document = match which {
         Document::Routine => schema::routine(),
         Document::Config => schema::config(),
         Document::Openapi => api::openapi(),
     };
+    document.sort_all_objects();
     emit(format!("{document:#}\n").as_bytes())
 }
 

@@ -1,5 +1,7 @@
 //! `loopctl runs` and `show`
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 
 use super::Cli;
@@ -10,7 +12,7 @@ use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::run::{Outcome, Run};
 use crate::model::text::one_line;
-use crate::model::tokens::Tokens;
+use crate::model::tokens::{Spend, Tokens};
 use crate::system::os::clock;
 
 impl Cli {
@@ -60,7 +62,7 @@ fn list(runs: &[Run], now: Timestamp) -> String {
             or_nothing(took(run, now)),
             or_nothing((run.passes > 0).then(|| run.passes.to_string())),
             or_nothing((run.usage.tokens > Tokens(0)).then(|| style::tokens(&run.usage))),
-            or_nothing(style::dollars(&run.usage)),
+            or_nothing(style::marked_dollars(&run.usage)),
         ]
     });
     let table =
@@ -68,7 +70,12 @@ fn list(runs: &[Run], now: Timestamp) -> String {
     let remark =
         |run: &Run| run.item.iter().map(|item| format!("{}: ", one_line(item, 30))).collect::<String>() + run.gist();
     let remarks: Vec<_> = runs.iter().map(remark).collect();
+    // A parent's usage holds its children's.
+    let ids: HashSet<_> = runs.iter().map(|run| run.id).collect();
+    let own = runs.iter().filter(|run| run.parent.is_none_or(|parent| !ids.contains(&parent)));
+    let note = style::footnote(&own.fold(Spend::default(), |total, run| total + run.usage));
     style::with_remarks(&table, remarks.iter().map(String::as_str))
+        + &note.map(|it| format!("\n{}", paint(DIM, it))).unwrap_or_default()
 }
 
 /// One line on how a run stands.

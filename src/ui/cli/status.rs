@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Cli;
 use super::style::{self, BAD, BOLD, BUSY, DIM, GOOD, WARY, paint, plain};
-use crate::daemon::report::{RoutineStatus, Status, TaskTimes, words};
+use crate::daemon::report::{QuotaStatus, RoutineStatus, Status, TaskTimes, words};
 use crate::model::check::GoalState;
 use crate::model::fault::Result;
 use crate::model::id::RoutineName;
@@ -58,7 +58,13 @@ fn heading(status: &Status, now: Timestamp) -> String {
     let brake = status.brake.then(|| paint(WARY, "braked"));
     let daemon = [daemon].into_iter().chain(brake).chain(port).chain(unread).collect::<Vec<_>>().join(" · ");
     let shared = status.budget.iter().filter(|gauge| gauge.limit.window != Window::Run);
-    [daemon].into_iter().chain(shared.map(|it| format!("all routines: {}", gauge(it)))).collect::<Vec<_>>().join("\n")
+    let shared = shared.map(|it| format!("all routines: {}", gauge(it)));
+    [daemon].into_iter().chain(shared).chain(quota(&status.quota, now)).collect::<Vec<_>>().join("\n")
+}
+
+pub fn quota(all: &[QuotaStatus], now: Timestamp) -> impl Iterator<Item = String> {
+    let line = |(text, is_reached)| format!("quota of {}", if is_reached { paint(WARY, text) } else { plain(text) });
+    QuotaStatus::lines(all, now).into_iter().map(line)
 }
 
 fn fleet(routines: &[RoutineStatus], now: Timestamp) -> String {

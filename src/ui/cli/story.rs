@@ -48,7 +48,7 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
         ("tasks", run.progress.as_ref().map(|progress| format!("{progress} done"))),
         ("blocked", run.progress.as_ref().filter(|it| !it.blocked.is_empty()).map(|it| plain(it.blocked.join("\n")))),
         ("tokens", classes(&run.usage)),
-        ("cost", style::dollars(&run.usage)),
+        ("cost", style::cost(&run.usage)),
         (
             "meter",
             detail.meter.map(|meter| style::meter(meter, &said(&detail.meter_reason), &said(&detail.meter_note))),
@@ -110,8 +110,14 @@ fn pass(pass: &Pass, whole_reply: Option<&String>, happenings: Vec<Fact>) -> Str
     let facts = style::facts(
         [
             ("reason", pass.reason.as_ref().filter(|_| !pass.outcome.is_some_and(Outcome::is_success)).map(plain)),
+            (
+                "agent",
+                pass.agent
+                    .as_ref()
+                    .map(|it| plain([it].into_iter().chain(&pass.model).cloned().collect::<Vec<_>>().join(", "))),
+            ),
             ("tokens", classes(&pass.usage)),
-            ("cost", style::dollars(&pass.usage)),
+            ("cost", style::cost(&pass.usage)),
             ("status", pass.status.as_ref().map(plain)),
             ("changed", pass.diffstat.as_ref().map(changes)),
             ("commit", pass.commit.as_ref().map(plain)),

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-pub use crate::daemon::report::words::{dollars, local, relative, spent, tokens};
+pub use crate::daemon::report::words::{cost, footnote, local, marked_dollars, relative, spent, tokens};
 use crate::model::agent::Meter;
 use crate::model::fault::Fault;
 use crate::model::run::{Outcome, Run, RunState, Skip};

@@ -10,6 +10,7 @@ use crate::model::id::RoutineName;
 use crate::model::money::Usd;
 use crate::model::text::counted;
 use crate::model::tokens::{Spend, Tokens, Usage};
+use crate::system::os::clock;
 
 const BAR: u64 = 16;
 
@@ -28,8 +29,11 @@ impl Cli {
             let text = csv(&rows, by).map_err(|error| Fault::failed(format!("cannot write CSV: {error}")))?;
             style::say(text.trim_end());
         } else {
-            let none = "No model was called.";
-            self.print(&rows, |rows| if rows.is_empty() { none.to_owned() } else { table(rows, by) });
+            let quota = self.client.read("quota", &query[1..2], |reports| reports.quota(name.as_ref())).await?;
+            self.print(&rows, |rows| {
+                let table = if rows.is_empty() { "No model was called.".to_owned() } else { table(rows, by) };
+                [table].into_iter().chain(super::status::quota(&quota, clock::now())).collect::<Vec<_>>().join("\n")
+            });
         }
         Ok(())
     }
@@ -40,7 +44,7 @@ fn table(rows: &[UsageRow], by: Grouping) -> String {
     let line = |key: String, calls: u64, spend: &Spend, bar: String| {
         let Usage { input, output, cache_read, cache_write } = spend.usage;
         let classes = [input, output, cache_read, cache_write].map(|count| Tokens(count).to_string());
-        let cost = style::dollars(spend).unwrap_or_else(|| paint(DIM, "-"));
+        let cost = style::marked_dollars(spend).unwrap_or_else(|| paint(DIM, "-"));
         [vec![key, calls.to_string()], classes.into(), vec![paint(BOLD, style::tokens(spend)), cost, bar]].concat()
     };
     let bar = |row: &UsageRow| paint(BUSY, "■".repeat(row.spend.tokens.0.saturating_mul(BAR).div_ceil(most) as usize));
@@ -50,6 +54,7 @@ fn table(rows: &[UsageRow], by: Grouping) -> String {
     let key = by.to_string().to_uppercase();
     let header = [&key, "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "TOKENS", "COST", ""];
     let notes = [
+        style::footnote(&total),
         total.estimated.then(|| "~ holds an estimate".to_owned()),
         (total.unpriced > 0).then(|| {
             format!(
@@ -67,7 +72,7 @@ fn csv(rows: &[UsageRow], by: Grouping) -> csv::Result<String> {
     out.write_record(
         format!("{by} calls input output cache_read cache_write tokens usd unpriced estimated").split(' '),
     )?;
-    for UsageRow { key, calls, spend: Spend { usage: it, tokens, usd, unpriced, estimated } } in rows {
+    for UsageRow { key, calls, spend: Spend { usage: it, tokens, usd, unpriced, estimated, .. } } in rows {
         // A model's name comes from an agent, and a spreadsheet would run one that starts like a formula.
         let key = format!("{}{}", if key.starts_with(['=', '+', '-', '@']) { "'" } else { "" }, plain(key));
         let usd = usd.map(Usd::exact);

@@ -55,6 +55,7 @@ pub async fn spend(State(service): State<Service>, Query(choice): Query<Choice>)
             "total": total,
             "tokens": words::tokens(&total),
             "usd": words::dollars(&total),
+            "covered": (total.subscription_usd.0 > 0).then(|| total.subscription_usd.to_string()),
             "calls": by_day.iter().map(|row| row.calls).sum::<u64>(),
             "columns": columns.collect::<Vec<_>>(),
             "scale": ([top, top / 2].map(|count| unit.times(count).to_string())),

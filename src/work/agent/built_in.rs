@@ -123,7 +123,7 @@ impl Agent for BuiltIn {
         Own { address, key: Key::in_variables(&[key], variables), login: None }
     }
 
-    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+    fn own_state(&self, _: &Profile, setting: &Setting<'_>) -> Vec<PathBuf> {
         setting.conversation.parent().map(Path::to_owned).into_iter().collect()
     }
 

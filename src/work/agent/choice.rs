@@ -4,7 +4,7 @@ use super::allow;
 use super::built_in;
 use super::models::{self, Model};
 use super::route::{Route, Variables};
-use crate::model::agent::{Access, AgentChoice, AgentKind, Meter, Profile, Wanted};
+use crate::model::agent::{Access, AgentChoice, AgentKind, Context, Login, Meter, Profile, Wanted};
 use crate::model::config::Config;
 use crate::model::fault::Diagnostic;
 use crate::model::limit::{Limit, Unit};
@@ -43,6 +43,26 @@ pub fn choose(config: &Config, wanted: &Wanted, around: impl FnOnce() -> Surroun
     let model = wanted.model.as_deref().or(built_in::model_of(profile)).map(str::to_owned);
     let more = profile.allow.iter().filter(|entry| !wanted.allow.contains(entry));
     Ok(Profile { model, allow: wanted.allow.iter().chain(more).cloned().collect(), ..profile.clone() })
+}
+
+/// That of its profile. A table in a routine has only its kind.
+pub fn name(config: &Config, around: &Surroundings, choice: &AgentChoice) -> String {
+    match choice {
+        AgentChoice::Default => around.default_agent(config),
+        AgentChoice::Named(name) => name.clone(),
+        AgentChoice::Inline(profile) => profile.kind.to_string(),
+    }
+}
+
+/// Why it could make no call here.
+pub fn inability(around: &Surroundings, profile: &Profile, route: &Route) -> Option<Diagnostic> {
+    let missing = (!around.has(profile)).then(|| missing_program(profile, true));
+    let unfit = || super::of(profile.kind).fits(profile, Context::Fresh).err();
+    missing.or_else(unfit).or(route.problem.clone()).or_else(|| route.paying(profile).err())
+}
+
+pub fn login(around: &Surroundings, profile: &Profile, route: &Route) -> Option<Login> {
+    route.login(profile, Variables(&|name| around.get(name, &profile.env)))
 }
 
 pub fn missing_program(profile: &Profile, is_chosen: bool) -> Diagnostic {

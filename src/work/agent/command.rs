@@ -8,14 +8,13 @@ use super::kinds::{Agent, Facts};
 use super::models::Model;
 use super::own::Own;
 use super::route::{Provider, Variables};
-use super::{Decoder, ESTIMATE, Event, Invocation, Setting, Summary};
+use super::{BYTES_PER_TOKEN, Decoder, ESTIMATE, Event, Invocation, Setting, Summary};
 use crate::model::agent::{Access, Context, Profile};
 use crate::model::fault::Diagnostic;
 use crate::model::step::AgentTask;
 use crate::model::tokens::{Call, Usage};
 
 const MAX_USAGE_LINE: usize = 16 * 1024;
-const BYTES_PER_TOKEN: u64 = 4;
 
 pub struct AnyCommand;
 
@@ -38,7 +37,7 @@ impl Agent for AnyCommand {
         Own::default()
     }
 
-    fn own_state(&self, _: &Setting<'_>) -> Vec<PathBuf> {
+    fn own_state(&self, _: &Profile, _: &Setting<'_>) -> Vec<PathBuf> {
         Vec::new()
     }
 
@@ -201,7 +200,7 @@ mod tests {
             match event {
                 Event::Reply(text) => reply.extend(text),
                 Event::Usage(call) => calls.push((call.usage.input, call.usage.output, call.estimated)),
-                Event::Log(_) => {}
+                _ => {}
             }
         }
         (String::from_utf8(reply).unwrap(), calls)

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::acp::Acp;
 use super::built_in::BuiltIn;
 use super::claude::Claude;
 use super::codex::Codex;
@@ -25,6 +26,7 @@ pub fn of(kind: AgentKind) -> &'static dyn Agent {
         AgentKind::Anthropic => &BuiltIn::Anthropic,
         AgentKind::Openai => &BuiltIn::Openai,
         AgentKind::Command => &AnyCommand,
+        AgentKind::Acp => &Acp,
     }
 }
 
@@ -46,8 +48,13 @@ pub trait Agent: Sync {
     /// Where it would send its calls, and with what, if loopd left it alone.
     fn own(&self, profile: &Profile, variables: Variables<'_>) -> Own;
 
+    /// What tells its subscription from any other. `None` for an agent that reports no allowance.
+    fn plan_holder(&self, _: Variables<'_>) -> Option<String> {
+        None
+    }
+
     /// Where it keeps its login, its conversations and its caches.
-    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf>;
+    fn own_state(&self, profile: &Profile, setting: &Setting<'_>) -> Vec<PathBuf>;
 
     /// The model that it will really run. `None` where only the agent knows.
     fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model>;
@@ -113,6 +120,10 @@ pub struct Facts {
     pub model_names_provider: bool,
     /// Its settings list every MCP server that it has.
     pub lists_its_servers: bool,
+    /// It does so with the same variables as its own adapter gives it.
+    pub speaks_acp: bool,
+    /// On a subscription it can be made to read a named pipe before each further call.
+    pub takes_turnstile: bool,
     /// The arguments that try the bubblewrap in which it runs each command.
     pub sandbox_trial: Option<&'static [&'static str]>,
 }

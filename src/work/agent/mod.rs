@@ -1,5 +1,6 @@
 //! A file or a folder for each kind of agent: its command line, and its output as common events.
 
+mod acp;
 pub mod allow;
 pub mod built_in;
 mod calls;
@@ -23,6 +24,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use self::allow::Denial;
@@ -30,11 +32,15 @@ pub use self::kinds::of;
 use self::route::{Route, Variables};
 use crate::model::agent::{Profile, SessionId};
 use crate::model::lines::Lines;
+use crate::model::quota::Reading;
 use crate::model::tokens::Call;
 use crate::model::trouble::ProviderError;
 
 /// The id of a call that was guessed from the length of the text.
 pub const ESTIMATE: &str = "estimate";
+/// The same for what an agent says of a whole turn, which is booked wherever no proxy has seen its calls.
+pub const OWN_ACCOUNT: &str = "own account";
+const BYTES_PER_TOKEN: u64 = 4;
 const MAX_DENIALS: usize = 20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,6 +50,23 @@ pub enum Event {
     /// A line for the transcript alone.
     Log(String),
     Usage(Call),
+    /// For its input.
+    Say(String),
+    /// One for each call on a subscription, even if that brought no figure.
+    Quota(Reading),
+}
+
+/// As far as that decides when it can be stopped at the least loss.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Doing {
+    /// A model call has begun, and its last count has not come.
+    Calling,
+    /// It makes no call before its tools have run.
+    Tools,
+    /// Its last call has ended the turn.
+    Finishing,
+    #[default]
+    Other,
 }
 
 /// What an agent's whole output amounts to.
@@ -66,6 +89,8 @@ pub enum Listening {
     NotYet,
     /// With what makes a text its next message.
     Now(fn(&str) -> String),
+    /// Its input stays open, and takes no word of its owner's.
+    ToItsDecoder,
     Over,
 }
 
@@ -89,14 +114,28 @@ pub trait Decoder: Send + Sync {
         Listening::Over
     }
 
+    /// It has given its result or broken its protocol, so how its process ends says nothing.
+    fn is_over(&self) -> bool {
+        false
+    }
+
+    /// What asks it to stop, for an agent that takes that on its input.
+    fn cancel(&mut self) -> Option<String> {
+        None
+    }
+
     /// A tool is running, so silence is not idleness.
     fn is_using_tool(&self) -> bool {
         false
     }
 
-    /// A model call has begun, and its last count has not come.
-    fn is_mid_call(&self) -> bool {
-        false
+    fn doing(&self) -> Doing {
+        Doing::Other
+    }
+
+    /// Where it records its allowance, which cannot wait for the next poll.
+    fn log_folder(&self) -> Option<&Path> {
+        None
     }
 }
 
@@ -117,9 +156,12 @@ fn read_lines(
 
 /// A tool call in a line: its command, file or address if it has one, else all its input.
 pub fn describe_call(name: &str, input: &Value) -> String {
+    format!("{name}({})", subject_of(input).map_or_else(|| input.to_string(), str::to_owned))
+}
+
+fn subject_of(input: &Value) -> Option<&str> {
     let keys = ["command", "file_path", "filePath", "pattern", "url", "path"];
-    let subject = keys.into_iter().find_map(|key| input[key].as_str()).or(input.as_str());
-    format!("{name}({})", subject.map_or_else(|| input.to_string(), str::to_owned))
+    keys.into_iter().find_map(|key| input[key].as_str()).or(input.as_str())
 }
 
 /// A field that should be text, and is empty if it is not.
@@ -129,6 +171,11 @@ fn text(value: &Value) -> &str {
 
 fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
+}
+
+/// From Unix seconds.
+fn instant(value: &Value) -> Option<Timestamp> {
+    Timestamp::from_second(value.as_f64().filter(|seconds| *seconds > 0.0)? as i64).ok()
 }
 
 /// What an agent needs to know of the place where it runs.
@@ -141,6 +188,8 @@ pub struct Setting<'a> {
     pub conversation: &'a Path,
     pub variables: Variables<'a>,
     pub route: &'a Route,
+    /// A named pipe to read to its end before each further call.
+    pub turnstile: Option<&'a Path>,
     /// It runs in loopd's sandbox.
     pub is_confined: bool,
     /// Where it sends its calls, unless that is left to it: the proxy, or its provider.

@@ -69,3 +69,8 @@ pub fn is_on(switch: Option<String>) -> bool {
 pub fn keys_of(object: &Value) -> impl Iterator<Item = String> {
     object.as_object().into_iter().flatten().map(|(key, _)| key.clone())
 }
+
+/// The same for every spelling of one folder.
+pub fn real_path(folder: &Path) -> String {
+    folder.canonicalize().as_deref().unwrap_or(folder).display().to_string()
+}

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::own::{Address, Key};
-use crate::model::agent::{AccountKey, AgentKind, Meter, Metering, Payment, Profile};
+use crate::model::agent::{AccountKey, AgentKind, Login, LoginKey, Meter, Metering, Payment, Profile};
 use crate::model::fault::Diagnostic;
 
 /// With no key, these decide whose login an agent uses.
@@ -115,10 +115,10 @@ impl Route {
             _ if address == Address::Unknown => {
                 (Meter::Stream, "its own config names a provider that the proxy cannot stand in for".to_owned())
             }
-            _ if url.is_none() && kind == AgentKind::Command => (Meter::Stream, "it has no `base_url`".to_owned()),
+            _ if url.is_none() && kind.is_any_program() => (Meter::Stream, "it has no `base_url`".to_owned()),
             _ if url.is_none() => (Meter::Stream, "its `model` names no provider that the proxy knows".to_owned()),
             (_, Some(place), _) => (Meter::Proxy, format!("it uses the API key in {place}")),
-            _ if kind == AgentKind::Command => (Meter::Proxy, "it has a `base_url`".to_owned()),
+            _ if kind.is_any_program() && provider.is_none() => (Meter::Proxy, "it has a `base_url`".to_owned()),
             _ if facts.login.passes_the_proxy && login == Some(Payment::Key) => {
                 (Meter::Proxy, "it gets an API key from its `apiKeyHelper`".to_owned())
             }
@@ -129,12 +129,21 @@ impl Route {
         let login = LOGIN_VARIABLES.map(|name| variables.get(name).filter(|_| key.is_none()));
         let named_provider =
             profile.model.as_deref().filter(|_| facts.model_names_provider).and_then(|it| it.split('/').next());
-        let program = (kind == AgentKind::Command).then_some((&profile.program, &profile.leading_args));
+        let program = kind.is_any_program().then_some((&profile.program, &profile.leading_args));
         let account = AccountKey::of(&(kind, program, &url, named_provider, key.as_ref().map(|key| &key.value), login));
         let is_custom = address != Address::Vendor;
         let mut route = Self { provider, url, is_custom, key, payment, account, metering, problem: None };
         route.problem = route.find_problem(profile, cloud);
         route
+    }
+
+    /// The subscription whose figures it would report.
+    pub fn login(&self, profile: &Profile, variables: Variables<'_>) -> Option<Login> {
+        let may_have_one = matches!(self.payment, None | Some(Payment::Subscription));
+        let holder = may_have_one.then(|| super::of(profile.kind).plan_holder(variables)).flatten()?;
+        // Without a login of its own to send, only a wrapper can have given it one.
+        let other = self.payment.is_none().then_some((&profile.program, &profile.leading_args, &self.url));
+        Some(Login { key: LoginKey::of(&(profile.kind, holder, other)), is_certain: self.payment.is_some() })
     }
 
     fn usual_variable(&self, kind: AgentKind) -> &'static str {
@@ -151,8 +160,7 @@ impl Route {
         let to = self.url.as_ref().filter(|_| self.problem.is_none());
         let goes = to.map(|url| format!(", and goes to {url}")).unwrap_or_default();
         let facts = super::of(kind).facts();
-        let is_opaque =
-            kind == AgentKind::Command || (self.url.is_none() && (self.is_custom || profile.model.is_some()));
+        let is_opaque = kind.is_any_program() || (self.url.is_none() && (self.is_custom || profile.model.is_some()));
         let needs_something = facts.insists_on_a_key || !self.is_custom;
         Ok(match (self.payment, &self.key) {
             (Some(Payment::Cloud), _) => "by its cloud account, which loopd does not look into".to_owned(),
@@ -235,10 +243,14 @@ fn meter_caveat(kind: AgentKind, meter: Meter) -> String {
         Meter::Proxy if kind == AgentKind::Command => {
             "calls that the program does not send to LOOPD_BASE_URL are unseen"
         }
+        Meter::Proxy if kind.is_any_program() => {
+            "calls that the program sends elsewhere, with a key or a login of its own, are unseen"
+        }
         Meter::Proxy => "it cannot bound what a provider's own tools add, such as web search",
     };
     let promise = match meter {
         Meter::Proxy => "a call goes out only if its worst case fits",
+        Meter::Stream if kind == AgentKind::Acp => "its own reports are no meter",
         Meter::Stream => "a run can go over by the calls in flight",
     };
     if unseen.is_empty() { promise.to_owned() } else { format!("{promise}; {unseen}") }

@@ -1,13 +1,10 @@
 //! A pass of an agent, under its meter.
 
-use std::time::Duration;
-
 use futures_util::future::OptionFuture;
-use tokio::time::MissedTickBehavior;
 
+use super::follow::{Follower, Meter};
 use super::launch::Plan;
 use super::live_words::LiveWords;
-use super::process::{Ended, Process};
 use super::record::Record;
 use super::{Workspace, prompts};
 use crate::model::fault::Result;
@@ -15,18 +12,10 @@ use crate::model::limit::Refusal;
 use crate::model::routine::Timeouts;
 use crate::model::step::{AgentTask, Ledger, Role, WorkEnd, WorkReport};
 use crate::model::text::one_line;
-use crate::model::tokens::Call;
 use crate::model::trouble::{ProviderError, ProviderErrorKind};
-use crate::system::os::keeper::{Exit, Haste};
-use crate::system::os::supervised::Output;
-use crate::work::agent::{self, Decoder, Event, Summary, allow};
-use crate::work::meter::{Account, Proxy};
-
-const POLL: Duration = Duration::from_millis(100);
-/// How long a call that is already streaming may take to report its last count, once a limit is passed.
-const LAST_COUNT: Duration = Duration::from_millis(500);
-/// The same for a call through the proxy. It is within its reservation, which it costs in full if it is cut off.
-const LAST_CALL: Duration = Duration::from_secs(120);
+use crate::system::os::keeper::Exit;
+use crate::work::agent::{Summary, allow};
+use crate::work::meter::{Account, Proxy, QuotaWatch};
 
 impl Workspace {
     /// A conversation that cannot be taken up gives way to a new one.
@@ -63,26 +52,35 @@ impl Workspace {
         timeouts: Timeouts,
         ledger: &impl Ledger,
     ) -> Result<(WorkReport, bool)> {
-        let Plan { launch, mut decoder, proxy, provider } = self.plan(task, role, pass).await?;
-        let mut process = self.start(launch, timeouts).await?;
-        let account = Account::new(ledger, &self.site.prices, provider.as_deref());
+        let Plan { launch, mut decoder, proxy, provider, login, is_on_plan, turnstile } =
+            self.plan(task, role, pass).await?;
+        let account = Account::new(ledger, &self.site.prices, provider.as_deref(), is_on_plan);
+        let quota = OptionFuture::from(login.map(|login| QuotaWatch::open(&account, login))).await;
+        let process = self.start(launch, timeouts).await?;
         let mut record = Record::new(&mut self.transcript, &self.environment.secrets);
-        let mut meter = Meter { account: &account, proxy: proxy.as_ref(), was_bypassed: false };
+        let mut meter = Meter { account: &account, proxy: proxy.as_ref(), quota: quota.as_ref(), was_bypassed: false };
         let mut words = LiveWords::new(self.words.clone(), task.listens_after);
         let following = async {
-            let ended = follow(&mut process, &mut *decoder, &mut record, &mut meter, &mut words).await;
+            let follower =
+                Follower { process, decoder: &mut *decoder, record: &mut record, words: &mut words, turnstile };
+            let ended = follower.follow(&mut meter).await;
             proxy.iter().for_each(Proxy::close);
             ended
         };
-        let (ended, _) = tokio::join!(following, OptionFuture::from(proxy.as_ref().map(|proxy| proxy.serve(&account))));
+        let (mut ended, _) =
+            tokio::join!(following, OptionFuture::from(proxy.as_ref().map(|proxy| proxy.serve(&account))));
 
         let mut events = Vec::new();
+        if decoder.is_over() {
+            ended.exit = Exit::Code(0);
+        }
         let summary = match ended.exit {
             Exit::NeverStarted(_) => Summary::default(),
             Exit::Code(code) => decoder.finish(Some(code), &mut events),
             Exit::Signal(_) | Exit::Unknown => decoder.finish(None, &mut events),
         };
-        meter.book(record.take(events)).await;
+        let last = meter.take(record.take(events));
+        meter.book(last).await;
         let (reply, complaints) = record.finish(summary.reply.as_deref());
 
         let taken = words.taken(summary.words_taken);
@@ -103,7 +101,12 @@ impl Workspace {
                 (WorkEnd::Failed(how), Some(error)) => WorkEnd::Failed(format!("{} ({how})", mask(&error, 400))),
                 (end, _) => end,
             };
-        let end = match (account.halted().map(|(halt, _)| halt), own_end, trouble) {
+        // A quota has nothing to stop in an agent that has finished, or that its provider has refused.
+        let is_over = own_end == WorkEnd::Exited
+            || trouble.as_ref().is_some_and(|it| matches!(it.kind, ProviderErrorKind::Limit(_)));
+        let halt =
+            account.halted().map(|(halt, _)| halt).filter(|halt| !(is_over && halt.is(ProviderErrorKind::Quota)));
+        let end = match (halt, own_end, trouble) {
             (_, stopped @ WorkEnd::Stopped(_), _) => stopped,
             (Some(WorkEnd::Troubled(it)), ..) | (None, WorkEnd::Failed(_), Some(it)) => {
                 WorkEnd::Troubled(ProviderError::new(it.kind, mask(&it.said, 400)))
@@ -127,72 +130,5 @@ impl Workspace {
         let session = session.filter(|_| !end.is(ProviderErrorKind::Overflow));
         let unbooked = account.into_unbooked();
         Ok((WorkReport { end, reply, remarks, denied, changes: None, session, heard, unbooked }, has_spent))
-    }
-}
-
-/// Reads the agent until its tree is gone, so that usage reported after an order to stop is booked too.
-async fn follow(
-    process: &mut Process,
-    decoder: &mut dyn Decoder,
-    record: &mut Record<'_>,
-    meter: &mut Meter<'_, impl Ledger>,
-    words: &mut LiveWords,
-) -> Ended {
-    let mut poll = tokio::time::interval(POLL);
-    poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut ordered, mut last_pulse) = (false, 0);
-    loop {
-        let mut events = Vec::<Event>::new();
-        tokio::select! {
-            output = process.next() => match output {
-                Output::Stdout(bytes) => decoder.feed(&bytes, &mut events),
-                Output::Stderr(bytes) => record.complaint(&bytes),
-                Output::Ended(farewell) => return process.ended(farewell),
-            },
-            _ = poll.tick() => decoder.poll(&mut events),
-        }
-        words.pass_on(&mut process.supervised, decoder, &mut events);
-        process.is_busy = decoder.is_using_tool();
-        let pulse = meter.proxy.map_or(0, |proxy| proxy.traffic().pulse);
-        if std::mem::replace(&mut last_pulse, pulse) != pulse {
-            process.heard();
-        }
-        let mut enforce = |meter: &Meter<'_, _>| {
-            if !ordered && meter.must_end(decoder.is_mid_call()) {
-                process.supervised.end(Haste::Now);
-                ordered = true;
-            }
-        };
-        // Before the booking too, which waits for the disk.
-        enforce(meter);
-        meter.book(record.take(events)).await;
-        enforce(meter);
-    }
-}
-
-/// Takes the agent's own reports, which count only where no proxy has seen the calls.
-struct Meter<'a, L> {
-    account: &'a Account<'a, L>,
-    proxy: Option<&'a Proxy>,
-    was_bypassed: bool,
-}
-
-impl<L: Ledger> Meter<'_, L> {
-    async fn book(&mut self, mut calls: Vec<Call>) {
-        if let Some(proxy) = self.proxy {
-            calls.retain(|call| call.id != agent::ESTIMATE && proxy.traffic().calls == 0);
-            self.was_bypassed |= !calls.is_empty();
-        }
-        // An estimate from the text comes when the agent has gone, so it stops only later passes.
-        let can_halt = calls.iter().any(|call| call.id != agent::ESTIMATE);
-        self.account.book(calls, can_halt).await;
-    }
-
-    fn must_end(&self, is_mid_call: bool) -> bool {
-        let (is_mid_call, grace) = match self.proxy.filter(|_| !self.was_bypassed) {
-            Some(proxy) => (proxy.traffic().in_flight > 0, LAST_CALL),
-            None => (is_mid_call, LAST_COUNT),
-        };
-        self.account.halted().is_some_and(|(_, since)| !is_mid_call || since.elapsed() >= grace)
     }
 }

@@ -2,9 +2,11 @@
 
 use super::Workspace;
 use super::process::MAX_ARGUMENT;
-use crate::model::agent::{Access, AgentKind, Chosen, Meter, Profile, Wanted};
+use super::turnstile::Turnstile;
+use crate::model::agent::{Access, Chosen, LoginKey, Meter, Payment, Profile, Wanted};
 use crate::model::fault::{Fault, Result};
 use crate::model::step::{AgentTask, Role};
+use crate::model::text::one_line;
 use crate::rules::routine::env_file::looks_secret;
 use crate::system::load::Surroundings;
 use crate::system::os::files::private_dir;
@@ -20,6 +22,10 @@ pub struct Plan {
     pub proxy: Option<Proxy>,
     /// The address that its calls end up at, if that is known.
     pub provider: Option<String>,
+    /// Of an agent that reports its allowance.
+    pub login: Option<LoginKey>,
+    pub is_on_plan: bool,
+    pub turnstile: Option<Turnstile>,
 }
 
 impl Workspace {
@@ -28,9 +34,18 @@ impl Workspace {
     }
 
     pub(super) fn choose(&self, wanted: &Wanted) -> Result<Chosen> {
-        let profile = self.profile(wanted)?;
-        let Route { account, metering, .. } = self.route(&profile);
-        Ok(Chosen { account, metering, identity: profile.identity() })
+        let (profile, around) = (self.profile(wanted)?, Surroundings::at(&self.config, &self.site));
+        let (route, variables) = (self.route(&profile), Variables(&|name| self.environment.get(name, &profile.env)));
+        let model = agent::of(profile.kind).model(&profile, variables, &self.site.dir).map(|model| model.name);
+        Ok(Chosen {
+            name: choice::name(&self.config, &around, &wanted.choice),
+            model: model.map(|name| one_line(&self.mask(&name), 100)),
+            login: route.login(&profile, variables),
+            problem: choice::inability(&around, &profile, &route).map(|why| self.mask(&why.to_string())),
+            identity: profile.identity(),
+            account: route.account,
+            metering: route.metering,
+        })
     }
 
     pub(super) fn route(&self, profile: &Profile) -> Route {
@@ -56,7 +71,9 @@ impl Workspace {
             Some(proxy) if agent::of(kind).facts().login.passes_the_proxy && real_key.is_none() => {
                 (Some(proxy.url_with_token()), None)
             }
-            Some(proxy) if kind == AgentKind::Command => (Some(proxy.url_with_token()), Some(proxy.token().to_owned())),
+            Some(proxy) if kind.is_any_program() && route.provider.is_none() => {
+                (Some(proxy.url_with_token()), Some(proxy.token().to_owned()))
+            }
             Some(proxy) => (Some(proxy.url()), Some(proxy.token().to_owned())),
         };
         let token = proxy.as_ref().map(|proxy| proxy.token().to_owned());
@@ -68,7 +85,11 @@ impl Workspace {
         let stands_in = self.must_confine(task, role, pass).await?;
 
         let variables = Variables(&|name| self.environment.get(name, &profile.env));
+        let (login, is_on_plan) = (route.login(profile, variables), route.payment == Some(Payment::Subscription));
+        let takes_turnstile = is_on_plan && agent::of(kind).facts().takes_turnstile;
+        let turnstile = takes_turnstile.then(|| Turnstile::make(self.folder.join("turnstile"))).transpose()?;
         let setting = Setting {
+            turnstile: turnstile.as_ref().map(Turnstile::path),
             dir: &self.site.dir,
             notes: &self.notes,
             scratch: &self.folder,
@@ -98,7 +119,7 @@ impl Workspace {
             true => (THIS_BINARY.to_owned(), Some(built_in::NAME.to_owned())),
             false => (profile.program.clone(), None),
         };
-        let own = if setting.is_confined { agent::of(kind).own_state(&setting) } else { Vec::new() };
+        let own = if setting.is_confined { agent::of(kind).own_state(profile, &setting) } else { Vec::new() };
         // It could not make them itself.
         own.iter().filter(|path| !path.ends_with(".claude.json")).for_each(|folder| _ = private_dir(folder));
         let edits = task.access != Access::Read;
@@ -114,7 +135,7 @@ impl Workspace {
             writable,
             ..Launch::default()
         };
-        Ok(Plan { launch, decoder, proxy, provider: route.url })
+        Ok(Plan { launch, decoder, proxy, provider: route.url, login: login.map(|it| it.key), is_on_plan, turnstile })
     }
 }
 

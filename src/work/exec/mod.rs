@@ -5,8 +5,10 @@ mod capture;
 mod check;
 mod environment;
 mod folder;
+mod follow;
 mod glob;
 mod guards;
+mod halting;
 mod http;
 mod ignores;
 mod judge;
@@ -26,6 +28,7 @@ mod script;
 pub mod steps;
 mod trail;
 pub mod transcript;
+mod turnstile;
 mod worktree;
 
 use std::os::unix::fs::FileTypeExt;

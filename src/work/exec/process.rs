@@ -1,6 +1,7 @@
 //! One supervised process, under its time limits and the run's stop signal.
 
 use std::io::Write;
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until};
@@ -23,6 +24,8 @@ use crate::system::os::supervised::{Output, Supervised};
 /// Linux takes no single argument of 128 KiB or more.
 pub const MAX_ARGUMENT: usize = 128 * 1024 - 1;
 
+const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
+
 /// Why loopd ended a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cut {
@@ -41,11 +44,19 @@ pub struct Process {
     pub is_busy: bool,
     stop: StopSignal,
     cut: Option<Cut>,
+    /// One that has been asked to go is ended at this moment.
+    leave_by: Option<Instant>,
+    was_asked: bool,
 }
 
 impl Process {
     /// Safe to cancel.
     pub async fn next(&mut self) -> Output {
+        self.next_with(|| None).await
+    }
+
+    /// `cancel` gives what asks it to stop, which is tried before a signal.
+    pub async fn next_with(&mut self, mut cancel: impl FnMut() -> Option<String>) -> Output {
         loop {
             let idle = self
                 .timeouts
@@ -61,10 +72,27 @@ impl Process {
                 }
                 stop = stopped(&mut self.stop), if self.cut.is_none() => Cut::Stop(stop),
                 () = sleep_until(deadline), if self.cut.is_none() => late,
+                () = sleep_until(self.leave_by.unwrap_or(deadline)), if self.leave_by.is_some() => {
+                    self.leave_by = None;
+                    self.supervised.end(Haste::Gently);
+                    continue;
+                }
             };
             self.cut = Some(cut);
-            self.supervised.end(Haste::Gently);
+            match self.supervised.input.as_mut().zip(cancel()) {
+                Some((input, words)) => {
+                    input.say(&words);
+                    self.was_asked = true;
+                    self.let_go();
+                }
+                None => self.supervised.end(Haste::Gently),
+            }
         }
+    }
+
+    /// Gives it a moment to exit by itself.
+    pub fn let_go(&mut self) {
+        self.leave_by.get_or_insert(Instant::now() + TIME_TO_LEAVE);
     }
 
     /// For a sign of life other than output.
@@ -74,7 +102,11 @@ impl Process {
 
     /// A process that had already exited by itself was not cut, whatever was ordered afterwards.
     pub fn ended(&self, farewell: Farewell) -> Ended {
-        Ended { cut: self.cut.filter(|_| farewell.cut_short), exit: farewell.exit, survivors: farewell.survivors }
+        Ended {
+            cut: self.cut.filter(|_| farewell.cut_short || self.was_asked),
+            exit: farewell.exit,
+            survivors: farewell.survivors,
+        }
     }
 }
 
@@ -138,6 +170,8 @@ impl Workspace {
             is_busy: false,
             stop: self.stop.clone(),
             cut: None,
+            leave_by: None,
+            was_asked: false,
         })
     }
 

@@ -2,10 +2,17 @@
 
 use super::transcript::{self, Transcript};
 use crate::model::excerpt::Excerpt;
+use crate::model::quota::Reading;
 use crate::model::text::one_line;
 use crate::model::tokens::Call;
 use crate::rules::mask::{Masker, Secrets};
 use crate::work::agent::Event;
+
+/// What an agent has said of its spending.
+pub struct Reported {
+    pub calls: Vec<Call>,
+    pub readings: Vec<Reading>,
+}
 
 pub struct Record<'a> {
     transcript: &'a mut Transcript,
@@ -29,13 +36,15 @@ impl<'a> Record<'a> {
         Self::keep(self.transcript, &mut self.complaints.1, &self.complaints.0.feed(bytes));
     }
 
-    /// Records the text among `events`, and returns the calls.
-    pub fn take(&mut self, events: Vec<Event>) -> Vec<Call> {
-        let (mut calls, mut lines) = (Vec::new(), Vec::new());
+    /// Records the text among `events`, and returns the rest.
+    pub fn take(&mut self, events: Vec<Event>) -> Reported {
+        let (mut calls, mut readings, mut lines) = (Vec::new(), Vec::new(), Vec::new());
         for event in events {
             match event {
                 Event::Reply(bytes) => Self::keep(self.transcript, &mut self.reply.1, &self.reply.0.feed(&bytes)),
                 Event::Log(line) => lines.push(transcript::entry(self.secrets.mask(&line))),
+                Event::Say(_) => {}
+                Event::Quota(reading) => readings.push(reading),
                 Event::Usage(call) => {
                     calls.push(Call { model: one_line(&self.secrets.mask(&call.model), 100), ..call })
                 }
@@ -44,7 +53,7 @@ impl<'a> Record<'a> {
         if !lines.is_empty() {
             self.transcript.line(&lines.join("\n"));
         }
-        calls
+        Reported { calls, readings }
     }
 
     /// The reply, and what went to standard error.

@@ -13,17 +13,20 @@ use crate::model::money::{Price, Prices};
 use crate::model::step::{Ledger, WorkEnd};
 use crate::model::text::one_line;
 use crate::model::tokens::Call;
+use crate::model::trouble::ProviderErrorKind;
 
 /// Rung when any call of this process is booked, which may leave room for one that waits.
 pub(super) static BOOKED: Notify = Notify::const_new();
 
 pub struct Account<'a, L> {
-    ledger: &'a L,
+    pub(super) ledger: &'a L,
     prices: &'a Prices,
     provider: String,
     /// A pass can start several processes, such as a judge, whose calls must not replace each other.
     prefix: String,
+    is_on_plan: bool,
     state: Mutex<State>,
+    halting: Notify,
 }
 
 #[derive(Default)]
@@ -32,13 +35,23 @@ struct State {
     unbooked: Vec<Call>,
     prices: HashMap<String, Option<Price>>,
     has_spent: bool,
+    /// Its plan is used up.
+    is_charged: bool,
 }
 
 impl<'a, L: Ledger> Account<'a, L> {
     /// `provider` is the address that the calls go to, if that is known.
-    pub fn new(ledger: &'a L, prices: &'a Prices, provider: Option<&str>) -> Self {
+    pub fn new(ledger: &'a L, prices: &'a Prices, provider: Option<&str>, is_on_plan: bool) -> Self {
         let (provider, prefix) = (provider.unwrap_or_default().to_owned(), uuid::Uuid::new_v4().simple().to_string());
-        Self { ledger, prices, provider, prefix: prefix[..12].to_owned(), state: Mutex::default() }
+        Self {
+            ledger,
+            prices,
+            provider,
+            prefix: prefix[..12].to_owned(),
+            is_on_plan,
+            state: Mutex::default(),
+            halting: Notify::new(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -50,9 +63,23 @@ impl<'a, L: Ledger> Account<'a, L> {
         self.state().halt.clone()
     }
 
-    /// The first reason stands.
+    /// The first reason stands, but for a quota, which is the mildest.
     pub fn halt(&self, why: WorkEnd) {
-        self.state().halt.get_or_insert((why, Instant::now()));
+        let is_quota = |end: &WorkEnd| end.is(ProviderErrorKind::Quota);
+        let halt = &mut self.state().halt;
+        if halt.as_ref().is_none_or(|(first, _)| is_quota(first) && !is_quota(&why)) {
+            *halt = Some((why, Instant::now()));
+            self.halting.notify_one();
+        }
+    }
+
+    /// Returns when it has been given a reason to halt.
+    pub async fn halting(&self) {
+        self.halting.notified().await;
+    }
+
+    pub(super) fn set_charged(&self, is_charged: bool) {
+        self.state().is_charged = is_charged;
     }
 
     pub fn has_spent(&self) -> bool {
@@ -97,7 +124,7 @@ impl<'a, L: Ledger> Account<'a, L> {
     pub async fn book(&self, mut calls: Vec<Call>, can_halt: bool) {
         let mut fault = None;
         for call in &mut calls {
-            call.id = self.own_id(&call.id);
+            (call.id, call.is_on_plan) = (self.own_id(&call.id), self.is_on_plan && !self.state().is_charged);
             if call.usd.is_none() {
                 let price = self.price(&call.model).await.unwrap_or_else(|error| fault.replace(error).and(None));
                 call.usd = price.map(|price| price.of(call.usage.bounded(), call.long_writes));

@@ -13,6 +13,7 @@ mod listener;
 mod outline;
 pub mod prices;
 mod proxy;
+mod quota;
 mod reader;
 pub mod reply;
 mod request;
@@ -20,4 +21,5 @@ mod wire;
 
 pub use self::account::Account;
 pub use self::proxy::{Proxy, Upstream};
+pub use self::quota::QuotaWatch;
 pub use self::wire::Api;

@@ -1,5 +1,6 @@
 //! Tests that need real outside programs, or root. `.ci/run` sets each group up and runs it.
 
+mod acp;
 mod agents;
 mod browser;
 mod claude;
@@ -14,6 +15,7 @@ mod sandbox;
 mod set_ups;
 mod shells;
 mod steering;
+mod subscriptions;
 mod systemd;
 mod tools;
 mod webdriver;

@@ -17,6 +17,7 @@ use crate::github::TOKEN;
 use crate::harness::{agent, send, text, until};
 use crate::outside::pools::farm::{Farm, POOL};
 use crate::provider::{Provider, Step};
+use crate::quota::{claude, report, subscribe};
 
 #[test]
 #[ignore = "writes a fixture, and needs Temporal"]
@@ -80,6 +81,10 @@ fn keep_a_database_of_this_format() {
         "hook",
         "shell = 'grep -c 1.4 \"$LOOPD_EVENT_FILE\"'\non = [{ webhook = 'h', secret_env = 'GITHUB_TOKEN' }]",
     );
+    subscribe(&home);
+    report(&home, 0.1, 0.9, 86_400);
+    home.add("subscribed", &claude("work", "agent = 'claude'\naccess = 'read'\nuntil = 'false'"));
+    home.await_wait("subscribed", "quota");
     home.add("steered", &asking());
     bot.press(OWNER, &bot.service.post("May I drop it?", 1), "No");
     bot.service.post("Which name?", 1);

@@ -119,6 +119,12 @@ fn each_kept_database_opens_whole_and_its_open_runs_go_on() {
             home.await_wait("steered", "approval");
             assert_has(home.ok(&format!("logs {id} --prompt")), "Hurry");
         }
+        if before.contains_key("logins") {
+            assert_eq!(
+                (&home.runs("subscribed")[0]["waits_for"], &home.json("status")["quota"][1]["used"]),
+                (&"quota".into(), &0.9.into())
+            );
+        }
         home.ok("resume hook");
         await_event(&home, "hook", "", "handled");
         assert_eq!(home.json("status")["daemon"]["trouble"], Value::Null);

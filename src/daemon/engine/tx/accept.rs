@@ -180,6 +180,11 @@ fn accept(
     if edited && per_run(&old) != per_run(&routine) {
         tx.db.forget_allowances(&name)?;
     }
+    if (&old.agent, &old.model, &old.fallback, &old.env_file)
+        != (&routine.agent, &routine.model, &routine.fallback, &routine.env_file)
+    {
+        tx.db.forget_lineups(&name)?;
+    }
     if old.notify.quiet_hours != routine.notify.quiet_hours {
         tx.ops(&routine).review_quiet_hours()?;
     }

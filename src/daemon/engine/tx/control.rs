@@ -159,11 +159,7 @@ pub(super) fn pause(tx: &mut Tx<'_>, name: &RoutineName) -> Result<()> {
 /// Frees it from the brake, and ends a wait for its provider, for all the runs that share that. A finished routine
 /// starts over, unless one of those was what held up a run of it.
 pub(super) fn resume(tx: &mut Tx<'_>, name: &RoutineName) -> Result<()> {
-    let was_held = tx.db.lift_holds(name, tx.at.now)?;
-    if was_held {
-        let parked = tx.db.open_runs_in(RunState::Waiting)?.into_iter().filter(|run| run.state.parked_on().is_some());
-        parked.filter(|run| run.routine != *name).try_for_each(|run| plan::claim(tx, &run.routine))?;
-    }
+    let was_held = try_agents_again(tx, name)?;
     let mut page = tx.named(name)?;
     let (routine, standing) = (&page.routine, &mut page.record.standing);
     let was_braked = std::mem::take(&mut standing.is_braked);
@@ -186,6 +182,23 @@ pub(super) fn resume(tx: &mut Tx<'_>, name: &RoutineName) -> Result<()> {
         }
     };
     plan::conclude(tx, page, left, change)
+}
+
+/// Returns whether any of its runs waited for them. Only a `resume` that has nothing else to end casts doubt on a quota.
+fn try_agents_again(tx: &mut Tx<'_>, name: &RoutineName) -> Result<bool> {
+    let standing = tx.db.named(name)?.standing;
+    let parked: Vec<_> = tx.db.open_runs_of(name)?.into_iter().filter(|run| run.state.parked_on().is_some()).collect();
+    for run in &parked {
+        tx.db.lineup(run.id)?.iter().flat_map(|it| &it.callers).try_for_each(|it| tx.db.lift_hold(&it.account))?;
+        if !standing.is_braked && standing.phase != Phase::Paused {
+            ops::lineup::doubt_figures(tx.db, run.id, tx.at.now)?;
+        }
+    }
+    if !parked.is_empty() {
+        tx.db.forget_lineups(name)?;
+        plan::claim_parked(tx, Some(name))?;
+    }
+    Ok(!parked.is_empty())
 }
 
 /// It works on a routine that is damaged too, so that it can be added anew.

@@ -105,7 +105,7 @@ impl Day {
                         if reply == "FAIL" { WorkEnd::Failed(format!("no route at {time}")) } else { WorkEnd::Exited };
                     let report = WorkReport { reply, ..WorkReport::new(end) };
                     let result = progress.record_pass(&self.routine, &report);
-                    db.begin_pass(run.id, 1, self.now).unwrap();
+                    db.begin_pass(run.id, 1, None, self.now).unwrap();
                     db.end_pass(run.id, 1, &result, &report, self.now).unwrap();
                 }
                 Next::End(ending) => break *ending,

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::accept::{Finding, leave_zone, sync};
-pub use self::plan::{claim, note_turn};
+pub use self::plan::{claim, claim_parked, note_turn};
 pub use self::settle::{adopt_queue, recover, settle};
 use crate::daemon::command::{Command, Receipt, Runs};
 use crate::daemon::ops::Ops;

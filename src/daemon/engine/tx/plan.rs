@@ -1,5 +1,7 @@
 //! The end of every change to a routine: its due times get their fates, and each of its runs is put to admission.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::{Effect, Page, Tx, events, settle, tasks};
@@ -9,9 +11,11 @@ use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::notice::{Alert, Kind};
 use crate::model::period::Period;
-use crate::model::run::{Cause, Ending, Outcome, Skip, Stretch};
+use crate::model::run::{Cause, Ending, Outcome, RunState, Skip, Stretch};
 use crate::model::schedule_state::RoutineState;
-use crate::rules::lifecycle::{Event, Facts, OpenRun, State, Ticket, Turn, Verdict, Wait, admit};
+use crate::model::trouble::Hold;
+use crate::rules::lifecycle::{Event, Facts, Lineup, OpenRun, State, Ticket, Turn, Verdict, Wait, admit};
+use crate::rules::quota;
 use crate::rules::schedule::{self, Busy, Fate};
 use crate::system::store::{NewRun, Record};
 
@@ -141,9 +145,10 @@ pub(super) fn align_runs(tx: &mut Tx<'_>, page: &Page) -> Result<Busy> {
     let mut busy = Busy { asking: open.iter().find(asks).map(|run| run.id), ..Busy::default() };
     for run in open {
         let has_children = run.parallel.is_some() && tx.db.has_open_items(run.id)?;
-        let hold = run.state.parked_on().map(|account| tx.db.hold_on(account, tx.at.now)).transpose()?.flatten();
-        // The earliest, as each may be waiting for another agent.
-        busy.parked = busy.parked.into_iter().chain(hold.as_ref().map(|hold| hold.until)).min();
+        let hold = hold_on(tx, page, &run)?;
+        // The earliest, as each may be waiting for another agent. Another routine's call may also bring a lower figure.
+        let look_again = hold.as_ref().map(|hold| hold.until.min(quota::FRESH.after(tx.at.now)));
+        busy.parked = busy.parked.into_iter().chain(look_again).min();
         // Two fan-outs at once would do the same items twice.
         let is_second = run.parent.is_none() && fan_out.is_some_and(|id| id != run.id);
         let turn = match run.state {
@@ -174,6 +179,31 @@ pub(super) fn align_runs(tx: &mut Tx<'_>, page: &Page) -> Result<Busy> {
     Ok(busy)
 }
 
+fn hold_on(tx: &Tx<'_>, page: &Page, run: &OpenRun) -> Result<Option<Hold>> {
+    let lineup = run.state.parked_on().map(|_| tx.db.lineup(run.id)).transpose()?.flatten();
+    let is_current = |it: &Lineup| it.stamp.as_ref().is_none_or(|stamp| *stamp == Lineup::stamp_of(tx.config));
+    let Some(lineup) = lineup.filter(is_current) else { return Ok(None) };
+    let ops = tx.ops(&page.routine);
+    let pick = ops.pick(run.id, &lineup)?;
+    let hold = ops.hold(&lineup, &pick);
+    if let Some(hold) = hold.as_ref().filter(|_| !run.is_owned()) {
+        ops.tell_of_quota(run.id, &lineup, &pick)?;
+        tx.db.reword_wait(run.id, &hold.reason)?;
+    }
+    Ok(hold)
+}
+
+/// Plans each routine with a run that waits for its agents, as what holds them up may have changed.
+pub fn claim_parked(tx: &mut Tx<'_>, but: Option<&RoutineName>) -> Result<()> {
+    let parked = tx.db.open_runs_in(RunState::Waiting)?.into_iter().filter(|run| run.state.parked_on().is_some());
+    parked
+        .map(|run| run.routine)
+        .filter(|name| Some(name) != but)
+        .collect::<BTreeSet<_>>()
+        .iter()
+        .try_for_each(|name| claim(tx, name))
+}
+
 /// Does with a run as admission says, and returns it unless that was its end.
 fn follow(tx: &mut Tx<'_>, page: &Page, run: OpenRun, facts: &Facts) -> Result<Option<OpenRun>> {
     let held = LeftOff::Held.describe(run.id);
@@ -183,7 +213,9 @@ fn follow(tx: &mut Tx<'_>, page: &Page, run: OpenRun, facts: &Facts) -> Result<O
         (Verdict::Wait(new), State::Waiting(wait)) if new == *wait => return Ok(Some(run)),
         (Verdict::Go | Verdict::Refuse(_), _) => return Ok(Some(run)),
         (Verdict::Queue(turn), _) => (Event::Queue(turn), turn.reason()),
-        (Verdict::Wait(wait), _) => (Event::Hold(wait.clone()), wait.reason()),
+        (Verdict::Wait(wait), _) => {
+            (Event::Hold(wait.clone()), wait.reason().or(facts.hold.as_ref().map(|it| &*it.reason)))
+        }
         (Verdict::Cancel, _) => {
             let why = format!("its routine finished: {}", page.record.standing.reason.as_deref().unwrap_or_default());
             return settle::end(tx, Some(&page.routine), &run, &Ending::new(Outcome::Cancelled, why)).map(|()| None);

@@ -152,6 +152,12 @@ fn resume(tx: &mut Tx<'_>, run: &Run, visit: Option<OwnersWork>) -> Result<()> {
         (None, Some(awaited), _) => {
             return Err(Fault::refused(format!("run {id} waits for you")).remedy(ways_to_answer(id, awaited)));
         }
+        (None, _, Some(WaitsFor::Quota)) => {
+            let fault = Fault::refused(format!("run {id} is not held, and waits for its quota"));
+            return Err(
+                fault.fix(format!("`loopctl status {}` names the limit; raise that under [budget]", run.routine))
+            );
+        }
         (None, _, Some(what @ (WaitsFor::Provider | WaitsFor::Brake))) => {
             let fault = Fault::refused(format!("run {id} is not held, and waits for {}", what.words()));
             return Err(fault.fix(format!("`loopctl resume {}` ends that wait", run.routine)));
@@ -233,6 +239,7 @@ pub(super) fn revise(tx: &mut Tx<'_>, id: RunId, offers: Vec<Offer>, replace: bo
         // One that is queued may have been handed to a driver already, which then makes the change itself.
         if matches!(run.state, RunState::Waiting | RunState::Ended) {
             tx.db.set_revision(id, revision)?;
+            tx.db.forget_lineups(name)?;
         }
     }
     tx.receipt.runs.push(id);

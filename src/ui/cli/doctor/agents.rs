@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Finding, Level, first_line, output_of};
 use crate::daemon::report::AgentSetup;
-use crate::model::agent::{AgentKind, Profile};
+use crate::model::agent::Profile;
 use crate::model::config::Config;
 use crate::system::load::Surroundings;
 use crate::ui::cli::style::METERS;
@@ -64,7 +64,7 @@ async fn says_it_is_logged_in(profile: &Profile, program: &Path) -> bool {
 
 /// Any other program may take `--version` for a prompt, and is not asked.
 async fn version(profile: &Profile, program: PathBuf) -> Result<String, String> {
-    if profile.kind == AgentKind::Command {
+    if profile.kind.is_any_program() {
         return Ok(program.display().to_string());
     }
     let args: Vec<_> = profile.leading_args.iter().map(String::as_str).chain(["--version"]).collect();

@@ -1,12 +1,13 @@
 //! Claude Code, in print mode with streamed JSON.
 
+mod plan;
 mod settings;
 mod stream;
 mod wire;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::settings::{CLOUD_SWITCHES, KEY_VARIABLES};
 pub(super) use self::settings::{Settings, is_alias};
@@ -19,6 +20,7 @@ use super::route::{Provider, Route, Variables};
 use super::{Decoder, Invocation, Setting};
 use crate::model::agent::{Access, Profile, SessionId};
 use crate::model::step::AgentTask;
+use crate::model::text::shell_word;
 use crate::model::tool::ToolName;
 
 /// These make paid calls after the reply, on a schedule of their own.
@@ -48,6 +50,7 @@ impl Agent for Claude {
             unseen: "title and compaction calls are unseen until the pass ends",
             login: Login { command: "claude auth login", passes_the_proxy: true, question, ..Login::default() },
             insists_on_a_key: true,
+            takes_turnstile: true,
             ..Facts::default()
         }
     }
@@ -69,7 +72,11 @@ impl Agent for Claude {
         Settings::read(variables).own(profile)
     }
 
-    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+    fn plan_holder(&self, variables: Variables<'_>) -> Option<String> {
+        Some(Settings::read(variables).plan_holder())
+    }
+
+    fn own_state(&self, _: &Profile, setting: &Setting<'_>) -> Vec<PathBuf> {
         let variables = setting.variables;
         vec![
             variables.folder("CLAUDE_CONFIG_DIR", ".claude"),
@@ -141,8 +148,14 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
         let is_bearer = setting.route.key.as_ref().is_some_and(|key| key.name == KEY_VARIABLES[1]);
         it.set(KEY_VARIABLES[usize::from(is_bearer)], key);
     }
-    if let Some(url) = setting.url {
-        pin(&mut it, url, setting);
+    let hooks = setting.turnstile.map(|pipe| {
+        let command = format!("{{ read _ < {}; }} 2>/dev/null; true", shell_word(&pipe.to_string_lossy()));
+        json!({ "PostToolBatch": [{ "hooks": [{ "type": "command", "command": command, "timeout": 30 }] }] })
+    });
+    match (setting.url, hooks) {
+        (Some(url), hooks) => pin(&mut it, url, hooks, setting),
+        (None, Some(hooks)) => it.add(&["--settings", &json!({ "hooks": hooks }).to_string()]),
+        (None, None) => {}
     }
     it.args.extend(profile.args.iter().cloned());
     let projects = setting.variables.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects");
@@ -151,12 +164,15 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
 }
 
 /// A repository's own settings override the variables, and could send the calls elsewhere. Only `--settings` beats them.
-fn pin(it: &mut Invocation, url: &str, setting: &Setting<'_>) {
+fn pin(it: &mut Invocation, url: &str, hooks: Option<Value>, setting: &Setting<'_>) {
     let clouds = CLOUD_SWITCHES.into_iter().map(|switch| (switch, "0"));
     let env: std::collections::BTreeMap<_, _> = clouds.chain([("ANTHROPIC_BASE_URL", url)]).collect();
     env.iter().for_each(|(name, value)| it.set(name, value));
     // In a file, as the address can hold a token, and anyone can read a command line.
-    let file = it.file(setting.scratch.join("claude-settings.json"), json!({ "env": env }).to_string());
+    let file = it.file(
+        setting.scratch.join("claude-settings.json"),
+        json!({ "env": env, "hooks": hooks.unwrap_or(json!({})) }).to_string(),
+    );
     it.add(&["--settings", &file]);
     if setting.key.is_some() {
         // With this it ignores every key and provider in a settings file, and a stored login too.

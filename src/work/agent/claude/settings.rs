@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::model::agent::{Payment, Profile};
-use crate::work::agent::own::{Address, Key, Own, is_on, json, keys_of};
+use crate::work::agent::own::{Address, Key, Own, is_on, json, keys_of, real_path};
 use crate::work::agent::route::Variables;
 
 pub const KEY_VARIABLES: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
@@ -79,6 +79,15 @@ impl<'a> Settings<'a> {
             Key::in_file("primaryApiKey", &file, json(&file)["primaryApiKey"].as_str())
         };
         Own { address, key: key.or_else(from_console), login }
+    }
+
+    /// Its token, else the account that is logged in, else the folder that holds the login.
+    pub fn plan_holder(&self) -> String {
+        let account = || {
+            let account = &json(&self.state_file())["oauthAccount"];
+            Some(format!("{} {}", account["accountUuid"].as_str()?, account["organizationUuid"]))
+        };
+        self.variable(TOKEN).or_else(account).unwrap_or_else(|| real_path(&self.folder))
     }
 
     /// The owner's choices of models and headers, which it ignores in its settings once a host manages its provider.

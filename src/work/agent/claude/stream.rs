@@ -5,16 +5,18 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::plan;
 use super::wire::{self, Block, Finale, Line, Message, Server, StreamEvent};
 use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
+use crate::model::quota::Reading;
 use crate::model::tokens::Call;
 use crate::model::tool::is_same_server;
 use crate::model::trouble::ProviderErrorKind;
 use crate::work::agent::allow::Denial;
 use crate::work::agent::calls::Calls;
 use crate::work::agent::logs::{Logs, entries};
-use crate::work::agent::{Decoder, Event, Listening, Summary, read_lines};
+use crate::work::agent::{Decoder, Doing, Event, Listening, Summary, instant, read_lines};
 use crate::work::meter::errors;
 
 /// Claude Code's name for a message that it wrote itself, such as an API error.
@@ -41,6 +43,13 @@ struct State {
     /// The class that it gave its latest error.
     error_class: Option<String>,
     plan_resets: Option<Timestamp>,
+    /// The latest, which stands for each call that brings no other.
+    reading: Reading,
+    /// A call has ended, and no reading has been given for it.
+    owes_reading: bool,
+    is_finishing: bool,
+    /// The sub-agents at work, by the ids of the calls that started them.
+    delegations: BTreeSet<String>,
     has_spoken: bool,
     /// Of its input, the prompt included.
     echoes: usize,
@@ -88,6 +97,7 @@ impl Decoder for Stream {
         self.feed(b"\n", events);
         self.poll(events);
         self.state.calls.reconcile(events);
+        self.state.repeat_reading(events);
         let mut summary = Summary { session: Some(self.session.clone()), ..std::mem::take(&mut self.state.summary) };
         summary.words_taken = self.state.echoes.saturating_sub(1);
         if !self.state.finished {
@@ -109,12 +119,21 @@ impl Decoder for Stream {
         !self.state.tools.is_empty()
     }
 
-    fn is_mid_call(&self) -> bool {
-        self.state.streaming.is_some()
+    fn doing(&self) -> Doing {
+        match &self.state {
+            state if state.streaming.is_some() => Doing::Calling,
+            state if state.is_finishing || state.finished => Doing::Finishing,
+            state if !state.tools.is_empty() && state.tools.is_disjoint(&state.delegations) => Doing::Tools,
+            _ => Doing::Other,
+        }
     }
 }
 
 impl State {
+    fn repeat_reading(&mut self, events: &mut Vec<Event>) {
+        events.extend(std::mem::take(&mut self.owes_reading).then(|| Event::Quota(self.reading.clone())));
+    }
+
     /// Until a message has its `stop_reason`, its output count is a placeholder.
     fn count_message(&mut self, message: &Message<'_>, events: &mut Vec<Event>) {
         let model = message.model.as_deref().unwrap_or("unknown");
@@ -130,9 +149,11 @@ impl State {
         if line.r#type == "assistant" {
             self.error_class = wire::parse(line.error);
         }
-        if let Some(plan) = line.rate_limit_info {
-            let resets = plan.resets_at.filter(|_| plan.status == "rejected");
-            self.plan_resets = resets.and_then(|at| Timestamp::from_second(at as i64).ok());
+        if let Some(info) = &line.rate_limit_info {
+            self.plan_resets = instant(&info["resetsAt"]).filter(|_| info["status"] == "rejected");
+            self.is_finishing |= plan::is_refusal(info);
+            (self.reading, self.owes_reading) = (plan::reading(info), true);
+            self.repeat_reading(events);
         }
         let is_main = line.parent_tool_use_id.is_none();
         self.has_subagents |= !is_main || line.subtype.as_deref() == Some("task_started");
@@ -167,15 +188,17 @@ impl State {
         match (&*event.r#type, &event.message, &event.usage) {
             ("message_start", Some(message), _) => {
                 // The model is only asked again once every tool has answered.
-                self.tools.clear();
+                (self.tools, self.delegations, self.is_finishing) = Default::default();
+                self.repeat_reading(events);
                 self.streaming = message.id.clone().map(|id| (id, message.model.clone().unwrap_or_default()));
                 self.count_message(message, events);
             }
             ("message_delta", _, Some(counts)) => {
                 let calls = self.streaming.iter().flat_map(|(id, model)| counts.calls(id, model));
                 calls.for_each(|call| self.calls.report(call, events));
+                self.is_finishing = event.delta.as_ref().and_then(|it| it.stop_reason.as_deref()) == Some("end_turn");
             }
-            ("message_stop", ..) => self.streaming = None,
+            ("message_stop", ..) => (self.streaming, self.owes_reading) = (None, true),
             _ => {}
         }
     }
@@ -194,6 +217,8 @@ impl State {
                     text
                 }
                 ("tool_use", _) => {
+                    let delegates = matches!(block.name.as_deref(), Some("Agent" | "Task"));
+                    self.delegations.extend(block.id.clone().filter(|_| delegates));
                     self.tools.extend(block.id);
                     format!("> {}", wire::describe_call(&block.name.unwrap_or_default(), block.input))
                 }

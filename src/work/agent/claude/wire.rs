@@ -24,7 +24,7 @@ pub struct Line<'a> {
     /// A class of error on an `assistant` event, and anything on others.
     #[serde(borrow)]
     pub error: Option<&'a RawValue>,
-    pub rate_limit_info: Option<PlanLimit>,
+    pub rate_limit_info: Option<serde_json::Value>,
     /// A list of [`Server`] on the first event.
     #[serde(borrow)]
     pub mcp_servers: Option<&'a RawValue>,
@@ -37,18 +37,17 @@ pub struct Server {
 }
 
 #[derive(Deserialize)]
-pub struct PlanLimit {
-    pub status: String,
-    #[serde(rename = "resetsAt")]
-    pub resets_at: Option<f64>,
-}
-
-#[derive(Deserialize)]
 pub struct StreamEvent<'a> {
     pub r#type: String,
     #[serde(borrow)]
     pub message: Option<Message<'a>>,
     pub usage: Option<Counts>,
+    pub delta: Option<Delta>,
+}
+
+#[derive(Deserialize)]
+pub struct Delta {
+    pub stop_reason: Option<String>,
 }
 
 #[derive(Deserialize)]

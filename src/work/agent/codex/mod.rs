@@ -1,5 +1,6 @@
 //! Codex, through `codex exec --json`.
 
+mod plan;
 mod rollout;
 mod settings;
 mod stream;
@@ -70,7 +71,11 @@ impl Agent for Codex {
         Settings::read(variables).own(profile)
     }
 
-    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+    fn plan_holder(&self, variables: Variables<'_>) -> Option<String> {
+        Some(Settings::read(variables).plan_holder())
+    }
+
+    fn own_state(&self, _: &Profile, setting: &Setting<'_>) -> Vec<PathBuf> {
         vec![setting.variables.folder("CODEX_HOME", ".codex")]
     }
 

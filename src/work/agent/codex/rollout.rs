@@ -1,10 +1,12 @@
-//! Codex's own record of a thread. Only there are its calls one by one, its sub-agents, its denials and its error codes.
+//! Codex's own record of a thread. Only there are its calls one by one, its sub-agents, its denials, its allowance and its error codes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::plan;
 use crate::model::agent::SessionId;
 use crate::model::tokens::{Call, Usage};
 use crate::model::trouble::ProviderErrorKind;
@@ -17,6 +19,7 @@ use crate::work::meter::errors;
 /// How its sandbox's refusals read in a tool's output. Codex marks them in no other way.
 const DENIALS: [&str; 2] = ["patch rejected:", "Read-only file system"];
 
+#[derive(Default)]
 pub struct Rollouts {
     sessions: PathBuf,
     /// The day on which a thread that is taken up again began.
@@ -25,6 +28,11 @@ pub struct Rollouts {
     last_tool_call: String,
     plan_resets: Option<Timestamp>,
     pub trouble: Option<ProviderErrorKind>,
+    pub own_folder: Option<PathBuf>,
+    sub_agents: BTreeSet<PathBuf>,
+    /// The call that is being recorded has asked for a tool.
+    goes_on: bool,
+    pub is_finishing: bool,
 }
 
 impl Rollouts {
@@ -32,7 +40,11 @@ impl Rollouts {
         let holds = |day: &PathBuf, thread| entries(day).iter().any(|file| is_of(file, thread));
         let first_day = resumed.and_then(|thread| days(&sessions).find(|day| holds(day, thread)));
         let logs = Logs::from_now(files(&sessions, first_day.as_ref()));
-        Self { sessions, first_day, logs, last_tool_call: String::new(), plan_resets: None, trouble: None }
+        Self { sessions, first_day, logs, ..Self::default() }
+    }
+
+    pub fn has_sub_agents(&self) -> bool {
+        !self.sub_agents.is_empty()
     }
 
     pub fn read_on(&mut self, calls: &mut Calls, summary: &mut Summary, events: &mut Vec<Event>) {
@@ -41,15 +53,21 @@ impl Rollouts {
         logs.read_on(files(&self.sessions, self.first_day.as_ref()), |file, line| {
             let is_own = is_of(file, &thread);
             // Other people's sessions are in the same folder.
-            let may_matter = is_own || memchr::memmem::find(line, thread.as_str().as_bytes()).is_some();
+            let is_related = is_own || self.sub_agents.contains(file);
+            let may_matter = is_related || memchr::memmem::find(line, thread.as_str().as_bytes()).is_some();
             let Some(line) = may_matter.then(|| serde_json::from_slice::<Value>(line).ok()).flatten() else { return };
             let payload = &line["payload"];
             if line["type"] == "token_usage_record" && payload["session_id"] == thread.as_str() {
                 let id = payload["response_id"].as_str().map_or_else(|| line["timestamp"].to_string(), str::to_owned);
                 let (id, model) = (format!("{} {id}", text(&payload["thread_id"])), text(&payload["model"]));
                 calls.report(Call::new(&id, model, usage(&payload["usage"])), events);
+                self.sub_agents.extend((!is_own).then(|| file.to_owned()));
             } else if is_own {
+                self.own_folder.get_or_insert_with(|| file.parent().unwrap_or(file).to_owned());
                 self.own_line(payload, summary);
+            }
+            if is_related && payload["type"] == "token_count" {
+                events.push(Event::Quota(plan::reading(&payload["rate_limits"])));
             }
         });
         self.logs = logs;
@@ -58,6 +76,7 @@ impl Rollouts {
     fn own_line(&mut self, payload: &Value, summary: &mut Summary) {
         match text(&payload["type"]) {
             "custom_tool_call" | "function_call" => {
+                (self.goes_on, self.is_finishing) = (true, false);
                 let input = payload["input"].as_str().unwrap_or(text(&payload["arguments"]));
                 self.last_tool_call = input.trim_start_matches("text(await tools.").to_owned();
             }
@@ -68,6 +87,7 @@ impl Rollouts {
                 }
             }
             "token_count" => {
+                self.is_finishing = !std::mem::take(&mut self.goes_on);
                 let windows = ["primary", "secondary"].map(|window| &payload["rate_limits"][window]);
                 let full = windows.into_iter().filter(|window| window["used_percent"].as_f64() >= Some(100.0));
                 let resets = full.filter_map(|window| Timestamp::from_second(window["resets_at"].as_i64()?).ok());

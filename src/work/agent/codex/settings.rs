@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 
 use crate::model::agent::{Payment, Profile};
 use crate::model::text::listed;
-use crate::work::agent::own::{Address, Key, Own, json, keys_of};
+use crate::work::agent::own::{Address, Key, Own, json, keys_of, real_path};
 use crate::work::agent::route::Variables;
 
 pub const DEFAULT_MODEL: &str = "gpt-6.3-astra";
@@ -60,6 +62,16 @@ impl<'a> Settings<'a> {
                 .map_or(own.key.filter(|_| takes_login), |name| Key::in_variables(&[name], self.variables)),
             login: login.filter(|_| takes_login && its_variable.is_none()),
         }
+    }
+
+    /// The account and its member, else the folder that holds the login.
+    pub fn plan_holder(&self) -> String {
+        let tokens = &json(&self.folder.join("auth.json"))["tokens"];
+        let claims =
+            tokens["id_token"].as_str().and_then(|token| URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok());
+        let claims: Value = serde_json::from_slice(&claims.unwrap_or_default()).unwrap_or_default();
+        let member = &claims["https://api.openai.com/auth"]["chatgpt_user_id"];
+        tokens["account_id"].as_str().map_or_else(|| real_path(&self.folder), |account| format!("{account} {member}"))
     }
 
     /// The settings that hold in `dir`, the first beating the second. It reads a repository's only if that is trusted.

@@ -1,7 +1,7 @@
 //! Codex's events, as a readable transcript and a final reply.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::model::agent::SessionId;
 use crate::model::lines::Lines;
 use crate::work::agent::allow::Denial;
 use crate::work::agent::calls::Calls;
-use crate::work::agent::{Decoder, Event, Summary, describe_call, read_lines, text};
+use crate::work::agent::{Decoder, Doing, Event, Summary, describe_call, read_lines, text};
 use crate::work::meter::errors;
 
 /// How it refuses an MCP tool when nobody can be asked.
@@ -76,6 +76,18 @@ impl Decoder for Stream {
 
     fn is_using_tool(&self) -> bool {
         !self.state.tools.is_empty()
+    }
+
+    fn doing(&self) -> Doing {
+        match () {
+            () if self.state.has_ended || self.rollouts.is_finishing => Doing::Finishing,
+            () if self.is_using_tool() && !self.rollouts.has_sub_agents() => Doing::Tools,
+            () => Doing::Other,
+        }
+    }
+
+    fn log_folder(&self) -> Option<&Path> {
+        self.rollouts.own_folder.as_deref()
     }
 }
 

@@ -56,6 +56,7 @@ impl Agent for Gemini {
             login: Login { command: "gemini", is_held_back: true, ..Login::default() },
             insists_on_a_key: true,
             lists_its_servers: true,
+            speaks_acp: true,
             ..Facts::default()
         }
     }
@@ -80,7 +81,7 @@ impl Agent for Gemini {
         Settings::read(variables).own()
     }
 
-    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+    fn own_state(&self, _: &Profile, setting: &Setting<'_>) -> Vec<PathBuf> {
         vec![setting.variables.folder("GEMINI_CLI_HOME", "").join(".gemini")]
     }
 
@@ -102,6 +103,7 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
     let env = setting.unless_set(&[("GEMINI_CLI_NO_RELAUNCH", "true")]);
     let mut it = Invocation { env, ..Invocation::of(profile, &task.prompt) };
     it.add(&["--output-format", "stream-json", "--skip-trust"]);
+    it.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
     let servers = Settings::read(setting.variables).mcp_servers(setting.dir);
     match task.access {
         Access::Read => {
@@ -115,6 +117,7 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
     it.add(&[if task.resume.is_some() { "--resume" } else { "--session-id" }, session.as_str()]);
     if let Some(model) = &profile.model {
         it.add(&[&format!("--model={model}")]);
+        it.set("GEMINI_MODEL", model);
     }
     if let Some(key) = setting.key {
         it.set("GEMINI_API_KEY", key);

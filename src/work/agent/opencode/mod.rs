@@ -31,6 +31,7 @@ impl Agent for Opencode {
             unseen: "sub-agents, and title and compaction calls, are unseen",
             login: Login { command: "opencode auth login", ..Login::default() },
             model_names_provider: true,
+            speaks_acp: true,
             ..Facts::default()
         }
     }
@@ -63,7 +64,7 @@ impl Agent for Opencode {
         settings::own(profile, variables)
     }
 
-    fn own_state(&self, setting: &Setting<'_>) -> Vec<PathBuf> {
+    fn own_state(&self, _: &Profile, setting: &Setting<'_>) -> Vec<PathBuf> {
         let xdg = [
             ("XDG_DATA_HOME", ".local/share"),
             ("XDG_STATE_HOME", ".local/state"),
@@ -122,6 +123,7 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
     merge(&mut config, json!({ "permission": permission, "agent": { "build": agent, "general": agent } }));
     // On an overflow it would compact, and pay, over and over.
     merge(&mut config, json!({ "compaction": { "auto": false } }));
+    profile.model.iter().for_each(|model| merge(&mut config, json!({ "model": model })));
     let split = profile.model.as_deref().and_then(|model| model.split_once('/'));
     merge(&mut config, provider_config(profile, setting.key.is_some(), setting.url, setting.route.provider));
     setting.key.filter(|_| split.is_some()).into_iter().for_each(|key| it.set(KEY, key));

@@ -16,6 +16,7 @@ use self::farm::{Farm, POOL};
 use crate::harness::{Home, agent, assert_has, eventually, text, until};
 use crate::http::Port;
 use crate::provider::{KEY, Provider, Step};
+use crate::quota;
 
 const ON_A_WORKER: &str = "pool = 'builders'\ndir = '~/app'";
 
@@ -95,6 +96,26 @@ fn a_run_says_that_it_has_no_worker_then_where_it_is_and_how_it_goes() {
     let transcript = farm.daemon.ok("logs 1");
     assert_has(&transcript, "Finished.\n");
     assert!(was_sent(&farm, "halfway") && !was_sent(&farm, "a-workers-secret") && !transcript.contains("a-workers"));
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_workers_subscription_stops_at_its_share_and_its_fallback_carries_on() {
+    let farm = with_workers(1, "1m");
+    let (daemon, worker) = (&farm.daemon, &farm.workers[0]);
+    quota::subscribe(worker);
+    quota::report(worker, 0.1, 0.85, 9999);
+    let keys = format!("{ON_A_WORKER}\nuntil = 'test -e done'");
+    daemon.add("job", &quota::claude("work", &keys));
+    daemon.await_wait("job", "quota");
+    assert_eq!(daemon.json("status")["quota"][1]["used"], 0.85);
+    let fallback = "fallback = { kind = 'command', command = ['sh', '-c', 'touch done; echo Done.'] }";
+    daemon.add("job", &quota::claude("work", &format!("{keys}\n{fallback}")));
+    let run = await_end(daemon, 1);
+    assert_eq!(
+        (text(&run["outcome"]), text(&run["pass_details"][1]["agent"]), quota::calls(worker)),
+        ("verified", "command", 1)
+    );
 }
 
 #[test]

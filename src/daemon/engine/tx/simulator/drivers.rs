@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::Reply;
 use super::world::World;
 use crate::daemon::command::Runs;
 use crate::daemon::ops::admission::Admission;
 use crate::daemon::ops::{Conclusion, LeftOff, Ops};
-use crate::model::agent::AccountKey;
+use crate::model::agent::{AccountKey, Login, LoginKey};
 use crate::model::check::{Finding, Proof};
 use crate::model::fan::Items;
 use crate::model::id::{Revision, RunId};
 use crate::model::limit::{Ask, Grant, Refusal};
 use crate::model::period::Period;
+use crate::model::quota::{Level, QuotaWindow, Reading, Share, Sighting};
 use crate::model::routine::Routine;
 use crate::model::run::{Cause, RunState};
 use crate::model::step::{Stop, WorkEnd, WorkReport};
-use crate::model::trouble::{Hold, ProviderError, ProviderErrorKind};
-use crate::rules::lifecycle::{Lane, OpenRun, Turn};
+use crate::model::trouble::{HeldBy, Hold, ProviderError, ProviderErrorKind};
+use crate::rules::lifecycle::{Caller, Lane, Lineup, OpenRun, Turn};
 use crate::rules::policy::{self, Bar, Gathered, Next, RunProgress};
 use crate::system::store::Payer;
 
@@ -31,6 +34,7 @@ pub struct Driver {
     revision: Revision,
     progress: RunProgress,
     has_made_a_pass: bool,
+    is_on_own_agent: bool,
 }
 
 impl Driver {
@@ -53,6 +57,21 @@ fn account() -> AccountKey {
     AccountKey("the one provider".to_owned())
 }
 
+fn lineup(routine: &Routine) -> Lineup {
+    let own = Caller { login: Some(Login { key: LoginKey(String::new()), is_certain: true }), ..Caller::of(account()) };
+    let fallback = routine.each.as_ref().map(|_| Caller::of(AccountKey("another".to_owned())));
+    Lineup { callers: routine.uses_agent().then_some(own).into_iter().chain(fallback).collect(), stamp: None }
+}
+
+/// Returns when that window resets.
+fn report_quota(world: &World<'_>, run: RunId, routine: &Routine, percent: u32) -> Timestamp {
+    let (at, length) = (world.now, Period::minutes(30));
+    let level = Level { used: Share::percent(percent), resets_at: Some(length.after(at)), length };
+    let reading = Reading { levels: [(QuotaWindow::Short, level)].into(), ..Reading::default() };
+    ops(world, routine).note_quota(run, &Sighting { login: LoginKey(String::new()), reading, at, began: at }).unwrap();
+    length.after(at)
+}
+
 pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>, revision: Revision) {
     world.witness.sees_start(run, world.drivers.contains_key(&run.id));
     let progress = world.db.progress(run.id).unwrap().unwrap_or_else(|| {
@@ -61,7 +80,8 @@ pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>, revisi
         progress.fan.child_of = run.parent.zip(run.item.clone());
         progress
     });
-    let mut driver = Driver { routine, parent: run.parent, revision, progress, has_made_a_pass: false };
+    let mut driver =
+        Driver { routine, parent: run.parent, revision, progress, has_made_a_pass: false, is_on_own_agent: false };
     if driver.progress.passes.is_in_pass {
         driver.progress.record_pass(&driver.routine, &WorkReport::new(WorkEnd::Stopped(Stop::Shutdown)));
     }
@@ -72,7 +92,7 @@ pub fn begin(world: &mut World<'_>, run: &OpenRun, routine: Arc<Routine>, revisi
 fn go_on(world: &mut World<'_>, id: RunId, mut driver: Driver) {
     let db = world.db;
     let conclusion = loop {
-        let Driver { routine, progress, has_made_a_pass, revision, parent } = &mut driver;
+        let Driver { routine, progress, has_made_a_pass, revision, parent, is_on_own_agent } = &mut driver;
         let orders = db.orders(id, progress.steering.heard).unwrap().into_iter().filter(|_| routine.goes_on());
         if let Some(newer) =
             orders.filter_map(|(id, order)| progress.heed(routine, id, order)).last().filter(|it| it.0 > revision.0)
@@ -106,21 +126,23 @@ fn go_on(world: &mut World<'_>, id: RunId, mut driver: Driver) {
             },
             Next::Pass => {
                 let turn = (*has_made_a_pass && world.is_wanted[Lane::of(routine) as usize]).then_some(Turn::Slot);
-                match ops(world, routine)
-                    .admit_step(id, Some(&account()).filter(|_| routine.uses_agent()), turn)
-                    .unwrap()
-                {
+                match ops(world, routine).admit_step(id, &lineup(routine), turn).unwrap() {
                     Admission::Refused(gauge) => progress.bar = Some(Bar::Budget(Refusal::Spent(gauge))),
                     Admission::Waits(left_off) => {
                         progress.forget_checks();
                         break driver.waits(left_off);
                     }
-                    Admission::Go => {
-                        world.witness.sees_pass(id, routine, progress.passes.last.is_none(), world.now);
+                    Admission::Go(place, _) => {
+                        *is_on_own_agent = place == 0 && routine.uses_agent();
+                        if *is_on_own_agent {
+                            world.witness.sees_own_agent(id, world.now);
+                            report_quota(world, id, routine, 10);
+                        }
+                        world.witness.sees_pass(id, routine, progress.passes.last.is_none());
                         world.witness.sees_brief(id, *parent, &progress.steering.words, *revision);
                         progress.passes.is_in_pass = true;
                         db.save_progress(id, progress)
-                            .and_then(|()| db.begin_pass(id, progress.passes.started + 1, world.now))
+                            .and_then(|()| db.begin_pass(id, progress.passes.started + 1, None, world.now))
                             .unwrap();
                         return drop(world.drivers.insert(id, driver));
                     }
@@ -139,16 +161,24 @@ pub fn end_pass(world: &mut World<'_>, id: RunId, reply: Reply) {
         Reply::Fails => WorkEnd::Failed("no".to_owned()),
         _ if !routine.uses_agent() => WorkEnd::Exited,
         Reply::BadKey => WorkEnd::Troubled(ProviderError::new(ProviderErrorKind::Auth, "")),
+        Reply::Quota if driver.is_on_own_agent => {
+            world.witness.used_up_until = Some(report_quota(world, id, &routine, 95));
+            WorkEnd::HeldUp(ProviderError::new(ProviderErrorKind::Quota, ""))
+        }
         Reply::RateLimit => {
-            let hold =
-                Hold { account: account(), until: Period::minutes(30).after(world.now), reason: "a 429".to_owned() };
+            let hold = Hold {
+                account: account(),
+                by: HeldBy::Provider,
+                until: Period::minutes(30).after(world.now),
+                reason: "a 429".to_owned(),
+            };
             world.witness.limited_until = Some(hold.until);
             driver.progress.passes.is_in_pass = false;
             driver.progress.forget_checks();
             db.withdraw_pass(id, pass).unwrap();
-            return world.conclusions.push((id, driver.waits(LeftOff::Provider(hold))));
+            return world.conclusions.push((id, driver.waits(LeftOff::Agent(hold, lineup(&routine)))));
         }
-        Reply::Some | Reply::Done | Reply::Asks => call(world, id, pass, &driver),
+        Reply::Some | Reply::Done | Reply::Asks | Reply::Quota => call(world, id, pass, &driver),
     };
     world.witness.done.extend((reply == Reply::Done && end == WorkEnd::Exited).then_some(id));
     let text = if reply == Reply::Asks { "<ask>Which?</ask>" } else { "Some." };

@@ -15,7 +15,7 @@ use self::world::World;
 use crate::rules::routine::tests::seeded;
 use crate::system::store::in_memory;
 
-/// `{}` is a limit, which edits change. `beat`, `loop` and `hook` share a folder.
+/// `{}` is a limit, which edits change. `beat`, `loop` and `hook` share a folder, and `fan` has a fallback.
 const ROUTINES: [(&str, &str); 5] = [
     ("beat", "prompt = 'p'\nevery = '2h'\nwhen = 'gate'\nbudget.tokens_per_day = {}"),
     ("loop", "prompt = 'p'\nloop = { until = 'done', max_passes = 3 }\nbudget.tokens_per_run = {}"),
@@ -36,6 +36,8 @@ enum Reply {
     Asks,
     Fails,
     RateLimit,
+    /// Its call takes the subscription past its share.
+    Quota,
     BadKey,
 }
 
@@ -81,7 +83,7 @@ enum Act {
 fn any_act() -> impl Strategy<Value = Act> {
     use Reply::*;
     let (routine, run) = (|| 0..ROUTINES.len(), || 0..4usize);
-    let reply = prop::sample::select(&[Some, Some, Some, Done, Asks, Asks, Fails, RateLimit, BadKey][..]);
+    let reply = prop::sample::select(&[Some, Some, Some, Done, Asks, Asks, Fails, RateLimit, Quota, BadKey][..]);
     prop_oneof![
         16 => (run(), reply).prop_map(|(run, reply)| Act::Work(run, reply)),
         3 => (1..200i64).prop_map(Act::Minutes),

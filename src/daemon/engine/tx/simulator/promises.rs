@@ -9,6 +9,7 @@ use super::drivers::CALL;
 use super::world::{World, name};
 use super::{Act, ROUTINES, Reply};
 use crate::daemon::command::Command;
+use crate::daemon::ops::Ops;
 use crate::model::event::{EventId, EventState};
 use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::routine::Routine;
@@ -16,6 +17,7 @@ use crate::model::run::{Cause, Outcome, Run};
 use crate::model::schedule_state::Phase;
 use crate::rules::lifecycle::{Lane, OpenRun, State, Turn, Wait};
 use crate::rules::policy::Gate;
+use crate::rules::routine::tests::routine;
 use crate::system::store::Grouping;
 
 #[derive(Default)]
@@ -26,6 +28,7 @@ pub struct Witness {
     /// The routine, the family and the day of each.
     calls: Vec<(RoutineName, RunId, Date)>,
     pub limited_until: Option<Timestamp>,
+    pub used_up_until: Option<Timestamp>,
     /// Those whose gate has held since the brake was last pulled.
     let_in: HashSet<RunId>,
     /// Those whose agent has done the work, and those whose check has then found so.
@@ -51,7 +54,7 @@ impl Witness {
             Command::ResumeAll => (self.freed, self.limited_until) = (None, None),
             Command::Resume(name) => {
                 self.freed.iter_mut().for_each(|freed| freed.extend([name.clone()]));
-                self.limited_until = None;
+                (self.limited_until, self.used_up_until) = (None, None);
             }
             Command::Remove(_) => self.has_removed = true,
             _ => {}
@@ -79,11 +82,15 @@ impl Witness {
         holds
     }
 
-    pub fn sees_pass(&self, run: RunId, routine: &Routine, is_first: bool, now: Timestamp) {
+    pub fn sees_pass(&self, run: RunId, routine: &Routine, is_first: bool) {
         assert!(!self.holds_back(&routine.name), "a pass of run {run} has begun under the brake");
         let is_gated = routine.when.is_some() && is_first;
         assert!(!is_gated || self.let_in.contains(&run), "run {run} acts on a `when` from before the brake");
-        assert!(!routine.uses_agent() || self.limited_until <= Some(now), "run {run} does not wait for its provider");
+    }
+
+    pub fn sees_own_agent(&self, run: RunId, now: Timestamp) {
+        assert!(self.limited_until <= Some(now), "run {run} does not wait for its provider");
+        assert!(self.used_up_until <= Some(now), "run {run} does not wait for its quota");
     }
 
     pub fn sees_brief(&mut self, run: RunId, parent: Option<RunId>, words: &[String], revision: Revision) {
@@ -181,8 +188,11 @@ fn will_be_woken(world: &World<'_>, run: &OpenRun, open: &[OpenRun]) -> bool {
         State::Waiting(Wait::Brake) => world.witness.freed.is_some() && standing().is_braked,
         State::Waiting(Wait::Pause) => standing().phase == Phase::Paused || world.witness.held.contains(&run.id),
         State::Waiting(Wait::Person(_)) => world.db.requests().unwrap().iter().any(|item| item.run == Some(run.id)),
-        State::Waiting(Wait::Provider(account)) => {
-            let hold = world.db.hold_on(account, world.now).unwrap();
+        State::Waiting(Wait::Provider(_) | Wait::Quota(_)) => {
+            let routine = &routine("prompt = 'p'");
+            let hold = Ops { db: world.db, config: &world.config, routine, now: world.now, sends: false }
+                .hold_of(run.id)
+                .unwrap();
             hold.zip(world.wakes.of(&run.routine)).is_some_and(|(hold, wake)| wake <= hold.until)
         }
         State::Waiting(Wait::Children) => {

@@ -45,6 +45,7 @@ pub async fn arrive(
         gone: None,
         is_doubted: false,
         delay: None,
+        sightings: Vec::new(),
     });
     let arrived = settle_in(&mut away, progress).await;
     (away, arrived)

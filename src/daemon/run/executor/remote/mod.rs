@@ -20,8 +20,10 @@ use crate::daemon::run::Job;
 use crate::daemon::run::session::Leave;
 use crate::model::fault::Fault;
 use crate::model::pool::Posting;
+use crate::model::quota::Sighting;
 use crate::model::step::{Role, Site, Stop, WorkReport};
 use crate::rules::policy::RunProgress;
+use crate::system::os::clock;
 use crate::system::os::lock::Lock;
 use crate::system::os::stop::{StopSignal, stopped};
 use crate::work::exec::remote::Stance;
@@ -57,6 +59,8 @@ pub struct Remote {
     is_doubted: bool,
     /// What `status` now says that it waits for.
     delay: Option<String>,
+    /// Those of its worker's that were stored last.
+    sightings: Vec<Sighting>,
 }
 
 impl Remote {
@@ -114,6 +118,11 @@ impl Remote {
                     tokio::time::sleep(POLL).await;
                 }
             }
+        }
+        if remote_step.is_some() {
+            let logins = self.job.record(|_, db| db.logins(clock::now())).await?;
+            request.quotas.states = logins.into_iter().map(|row| (row.key, row.state)).collect();
+            request.quotas.limits = self.job.quota_limits();
         }
         let is_wanted = remote_step.is_some() || self.told_to_stop().is_none();
         self.see_through(line.call(id, Some(request)), remote_step, is_wanted).await
@@ -176,8 +185,9 @@ impl Remote {
                         }
                         None => Ok(None),
                     };
+                    let noted = self.note_quotas(&pulse.sightings).await;
                     // Its allowance is from before a limit was lowered, or it can no longer be metered.
-                    if booked != Ok(None) {
+                    if booked != Ok(None) || noted.is_err() {
                         call.cancel();
                     }
                     give_up.take_if(|_| std::mem::take(&mut self.is_doubted));
@@ -210,6 +220,7 @@ impl Remote {
         if let Some(remote_step) = &remote_step {
             remote_step.account(&self.job, stage, calls).await?;
         }
+        self.note_quotas(outcome.as_ref().map_or(&[], |reply| &reply.sightings)).await?;
         let (worker, stop) = (self.worker(), self.told_to_stop());
         self.is_doubted = matches!(outcome, Err(Miss::Lost(_)));
         let fault = match outcome {
@@ -242,6 +253,16 @@ impl Remote {
         };
         self.note(&fault.message);
         Err(stop.map_or(Leave::Failed(fault), Leave::Stopped))
+    }
+
+    /// Each pulse repeats the latest few.
+    async fn note_quotas(&mut self, sightings: &[Sighting]) -> Result<(), Fault> {
+        let news: Vec<_> = sightings.iter().filter(|it| !self.sightings.contains(it)).cloned().collect();
+        if !news.is_empty() {
+            self.job.record(move |job, db| news.iter().try_for_each(|it| job.note_quota(db, it))).await?;
+            self.sightings = sightings.to_vec();
+        }
+        Ok(())
     }
 
     fn note(&mut self, text: &str) {
