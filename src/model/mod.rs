@@ -26,6 +26,7 @@ pub mod quota;
 pub mod remedy;
 pub mod routine;
 pub mod run;
+pub mod sandbox;
 pub mod schedule_state;
 pub mod since;
 pub mod steering;

@@ -22,6 +22,7 @@ use super::period::{Moment, Period};
 use super::pool::Pool;
 use super::proof::{OwnRules, ProofRules};
 use super::quota::QuotaKeys;
+pub use super::sandbox::Sandbox;
 use super::tool::ToolName;
 use super::worktree::WorktreeRules;
 
@@ -381,12 +382,6 @@ pub struct Reviewer {
     pub fork: bool,
     /// It may answer the builder's questions.
     pub answers: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Sandbox {
-    /// Beside what every run may write.
-    pub writable: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -136,7 +136,7 @@ fn every_file_in_the_manual_is_valid() {
         home.write("../user/code/app/.git/HEAD", "");
         home.write("../user/code/app/todo.md", "- [ ] a task");
         home.write("../user/code/app/tests/one", "");
-        home.write("../home/secrets.env", "");
+        home.write("../home/secrets.env", "CODEX_API_KEY=dummy");
         home.write("job.toml", "prompt = 'p'");
         home.write(if name == "config.toml" { "../home/config.toml" } else { "job.toml" }, body);
         assert_valid(&home, &home.path("job.toml"));

@@ -3,6 +3,7 @@
 
 mod config;
 mod routine;
+mod sandbox;
 #[cfg(test)]
 mod tests;
 

@@ -32,7 +32,6 @@ pub fn routine() -> Value {
         ("setup", text(), "A command to run there first"),
         ("copy", list(text()), "Untracked files or folders to copy in"),
     ]);
-    let sandbox = table([("writable", list(text()), "More places that it may write")]);
     let top = table([
         ("name", text(), "Default: the file's stem"),
         ("description", text(), "Shown with its status"),
@@ -68,7 +67,7 @@ pub fn routine() -> Value {
         ("env", map(scalar()), "Variables. They are stored, so keep secrets in env_file"),
         ("env_file", text(), "A file of NAME=value lines. Its values are secrets"),
         ("worktree", either(flag(), worktree), "Each run works on a branch of its own"),
-        ("sandbox", either(flag(), sandbox), "The kernel confines what it writes"),
+        ("sandbox", either(flag(), super::sandbox::sandbox()), "The kernel confines what it writes, reads and reaches"),
         ("pool", text(), "Its runs go to the workers of this pool"),
         ("repo", text(), "What each worker clones, to work in"),
         ("loop", looping(), "Pass after pass, until a goal or a limit"),

@@ -18,7 +18,7 @@ use crate::model::fan::Items;
 use crate::model::fault::Result;
 use crate::model::limit::{Unit, Window};
 use crate::model::metric::{Goal, Margin, Metric, Score};
-use crate::model::routine::{Planner, Reviewer, Sandbox};
+use crate::model::routine::{Planner, Reviewer};
 use crate::model::text::{counted, quoted};
 use crate::model::worktree::WorktreeRules;
 use crate::system::load;
@@ -100,7 +100,7 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         ),
         ("metric", it.metric.as_ref().map(metric)),
         ("each", it.each.as_ref().map(each)),
-        ("sandbox", it.sandbox.as_ref().map(sandbox)),
+        ("sandbox", it.sandbox.as_ref().map(plain)),
         ("protect", (!it.protect.is_empty()).then(|| plain(it.protect.join(", ")))),
         ("review", it.review.as_ref().map(reviewer)),
         ("approve", it.approve.then(|| "you have the last word".to_owned())),
@@ -216,15 +216,6 @@ fn each(it: &EachExplanation) -> String {
         Some(format!("a run for {items}, {} at once", it.parallel)),
         it.reduce.as_ref().map(|it| format!("then {}", quoted(it))),
     ])
-}
-
-fn sandbox(it: &Sandbox) -> String {
-    let usual = "it can write only its folder, its git data, its notes, a temporary folder and the agent's state";
-    listed(
-        [Some(usual.to_owned())]
-            .into_iter()
-            .chain(it.writable.iter().map(|path| Some(format!("and {}", path.display())))),
-    )
 }
 
 fn adviser(agent: Option<&AgentChoice>) -> String {

@@ -1,6 +1,6 @@
 //! Whether a well-formed routine can run here: its folder, its files, its agent and its times.
 
-use std::path::PathBuf;
+mod sandbox;
 
 use jiff::Timestamp;
 
@@ -20,7 +20,6 @@ use crate::system::git;
 use crate::system::github::api_url;
 use crate::system::leaks;
 use crate::system::load::{self, Surroundings, as_diagnostic, read_env};
-use crate::system::os::landlock;
 use crate::system::project;
 use crate::work::agent::{self, choice};
 use crate::work::exec;
@@ -61,7 +60,7 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
         work_file(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["prompt_file", "checklist"])))?;
         own_env(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["env_file"])))?;
         agents(routine, spans, source, config, warnings)?;
-        sandbox(routine, config, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["sandbox"])))?;
+        sandbox::sandbox(routine, config, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["sandbox"])))?;
         github(routine, config).map_err(|diagnostic| diagnostic.at(spans.of(&["on"])))?;
         times(routine, spans, source, config, now)
     };
@@ -257,36 +256,6 @@ fn work_text(routine: &Routine) -> String {
         Work::PromptFile(file) | Work::Checklist(file) => load::prose(file).unwrap_or_default(),
         Work::Shell(_) => String::new(),
     }
-}
-
-fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
-    let Some(sandbox) = &routine.sandbox else { return Ok(()) };
-    if !landlock::is_available() {
-        let fix = "use Linux 6.2 or newer with `landlock` among its security modules, or remove `sandbox`";
-        return Err(Diagnostic::new("this kernel cannot enforce `sandbox`", fix));
-    }
-    let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-    for open in sandbox.writable.iter().chain(routine.worktree.is_none().then_some(&routine.dir)).map(real) {
-        if let Some(own) =
-            config.own_folders.iter().map(real).find(|own| own.starts_with(&open) || open.starts_with(own))
-        {
-            let cause = format!(
-                "the sandbox would let a run write in {}, and so in loopd's own {}",
-                open.display(),
-                own.display()
-            );
-            return Err(Diagnostic::new(
-                cause,
-                "name a folder apart from that in `dir` and `writable`, or set worktree = true",
-            ));
-        }
-    }
-    let missing = sandbox.writable.iter().filter(|path| !path.exists());
-    warnings.extend(
-        missing
-            .map(|path| format!("`writable` names {}, which is not there, and a run cannot make it", path.display())),
-    );
-    Ok(())
 }
 
 fn github(routine: &Routine, config: &Config) -> Result<(), Diagnostic> {
