@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use super::id::{RoutineName, RunId};
+use super::issue::{IssueRef, IssueWatch};
 use super::period::{Instant, Period};
-use super::pull::{Decision, PullRef, PullWatch};
+use super::pull::{Decision, PullRef, PullWatch, Which};
 use super::run::Outcome;
 
 /// Of what the events of one run add to its prompt.
@@ -40,6 +41,7 @@ pub enum Source {
     Webhook(Hook),
     After(Chain),
     GithubPr(PullWatch),
+    GithubIssue(IssueWatch),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -76,6 +78,11 @@ impl SourceId {
         Self(format!("after {routine}"))
     }
 
+    /// Of the trigger that `babysit` adds.
+    pub fn babysit() -> Self {
+        Self("pr babysit".to_owned())
+    }
+
     /// The key of `on`, and its value.
     pub fn parts(&self) -> (&str, &str) {
         self.0.split_once(' ').unwrap_or_default()
@@ -94,11 +101,22 @@ impl Source {
             Self::File(watch) => SourceId(format!("file {}", watch.pattern)),
             Self::Webhook(hook) => SourceId(format!("webhook {}", hook.name)),
             Self::After(chain) => SourceId::after(&chain.routine),
-            Self::GithubPr(watch) => {
-                let number = watch.number.map(|number| format!("#{number}"));
-                SourceId(format!("github_pr {}{}", watch.repository, number.unwrap_or_default()))
-            }
+            Self::GithubPr(watch) => match watch.which {
+                Which::One(number) => SourceId(format!("github_pr {}#{number}", watch.repository)),
+                Which::Mine => SourceId(format!("github_pr {}", watch.repository)),
+                Which::Opened => SourceId::babysit(),
+            },
+            Self::GithubIssue(watch) => SourceId(format!("github_issue {} {}", watch.hosted.repository, watch.label)),
         }
+    }
+
+    pub fn issues(&self) -> Option<&IssueWatch> {
+        if let Self::GithubIssue(watch) = self { Some(watch) } else { None }
+    }
+
+    /// How often it asks GitHub.
+    pub fn poll(&self) -> Option<Period> {
+        if let Self::GithubPr(watch) = self { Some(watch.poll) } else { self.issues().map(|watch| watch.poll) }
     }
 }
 
@@ -151,9 +169,16 @@ pub enum Detail {
         thread: Option<u64>,
         is_bot: bool,
     },
+    Issue {
+        name: IssueRef,
+    },
 }
 
 impl Detail {
+    pub fn issue(&self) -> Option<&IssueRef> {
+        if let Self::Issue { name } = self { Some(name) } else { None }
+    }
+
     /// The head of the pull request that it was true of.
     pub fn commit(&self) -> Option<&str> {
         if let Self::FailedCheck { commit, .. } | Self::Conflict { commit } = self { Some(commit) } else { None }

@@ -17,6 +17,8 @@ pub const MAX_ITEM_BYTES: usize = 4096;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Each {
     pub items: Items,
+    /// An item that has succeeded is not done again.
+    pub once: bool,
     pub parallel: u32,
     pub reduce: Option<String>,
     /// For each child.

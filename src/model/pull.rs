@@ -19,12 +19,20 @@ pub struct PullWatch {
     pub host: String,
     /// "owner/repo", in lower case.
     pub repository: String,
-    /// `None` is all the open ones of the token's user.
-    pub number: Option<u64>,
+    pub which: Which,
     pub poll: Period,
     pub bots: Vec<String>,
     pub remote: Option<String>,
     pub may: Permissions,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Which {
+    One(u64),
+    /// All the open ones of the token's user.
+    Mine,
+    /// Those that the routine has opened, wherever they are.
+    Opened,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +87,11 @@ pub struct Readiness {
     pub told: Option<String>,
     /// The newest event at the time when the owner was told.
     pub told_after: Option<EventId>,
+    /// The same two, for checks that were cancelled.
+    #[serde(default)]
+    pub cancel_seen: Option<String>,
+    #[serde(default)]
+    pub cancel_told: Option<String>,
 }
 
 /// A run's work on a pull request.

@@ -15,12 +15,14 @@ use super::event::{Hook, Source, SourceId, Subscription};
 use super::fan::{Each, Items, Part};
 use super::hours::ActiveHours;
 use super::id::RoutineName;
+use super::issue::IssueRef;
 use super::limit::Budget;
 use super::metric::Metric;
 use super::notice::Notify;
 use super::period::{Moment, Period};
 use super::pool::Pool;
 use super::proof::{OwnRules, ProofRules};
+use super::proposal::{Hosted, PrRules};
 use super::quota::QuotaKeys;
 pub use super::sandbox::Sandbox;
 use super::tool::ToolName;
@@ -90,6 +92,7 @@ pub struct Routine {
     pub part: Part,
     pub worktree: Option<WorktreeRules>,
     pub sandbox: Option<Sandbox>,
+    pub pr: Option<PrRules>,
     pub pool: Option<Pool>,
     pub expires: Option<Moment>,
     pub max_runs: Option<u32>,
@@ -135,6 +138,9 @@ impl Routine {
         }
         if let Some((own, newer)) = self.looping.as_mut().zip(newer.looping.as_ref()) {
             (own.max_passes, own.max_time, own.stall_after) = (newer.max_passes, newer.max_time, newer.stall_after);
+        }
+        if let Some((own, newer)) = self.pr.as_mut().zip(newer.pr.as_ref()) {
+            own.max_open = newer.max_open;
         }
         self
     }
@@ -273,6 +279,17 @@ impl Routine {
 
     pub fn subscription(&self, source: &SourceId) -> Option<&Subscription> {
         self.on.iter().find(|subscription| subscription.source.id() == *source)
+    }
+
+    /// The repository of the issue that a run is for, or else of all that it takes issues from.
+    pub fn tracker(&self, issue: Option<&IssueRef>) -> Option<&Hosted> {
+        let mut all = self.on.iter().filter_map(|it| it.source.issues()).map(|watch| &watch.hosted);
+        all.find(|it| issue.is_none_or(|issue| issue.repository == it.repository))
+    }
+
+    /// Whether loopd acts on GitHub for it, so that none of its processes in a worktree needs a token.
+    pub fn acts_on_github(&self) -> bool {
+        self.pr.is_some() || self.tracker(None).is_some()
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = &Hook> {

@@ -9,6 +9,7 @@ use super::agent::SessionId;
 use super::check::Digests;
 use super::fan::Tally;
 use super::id::{Revision, RoutineName, RunId};
+use super::issue::IssueRef;
 use super::period::{Instant, Period};
 use super::pool::{PoolName, WorkerName};
 use super::proof::{CommitId, ProofRecord};
@@ -33,7 +34,7 @@ words! {
     Outcome { Ok, Quiet, Verified, Reviewed, Claimed, Exhausted, Stalled, OverBudget, TimedOut, Failed, Cancelled, Interrupted, Skipped }
     Skip { Gate, NothingDue, InactiveHours, Overlap, Missed, Budget, Backoff, Done }
     /// Why a run that has not ended is not at work.
-    WaitsFor { Slot, Folder, Reply, Approval, Children, Provider, Quota, Pause, Brake }
+    WaitsFor { Slot, Folder, Reply, Approval, Children, Provider, Quota, PullRequests, Pause, Brake }
     /// What started a run.
     Cause {
         Schedule,
@@ -59,6 +60,7 @@ impl WaitsFor {
             Self::Children => "its children",
             Self::Provider => "its provider",
             Self::Quota => "its quota",
+            Self::PullRequests => "a pull request to close",
             Self::Pause => "a resume",
             Self::Brake => "the brake",
         }
@@ -208,7 +210,17 @@ pub struct Run {
     pub progress: Option<Progress>,
     /// Of its worktree, for as long as that branch is there.
     pub branch: Option<String>,
+    /// The one that woke it.
     pub pull_request: Option<PullRef>,
+    /// Of the one that it has opened.
+    #[serde(default)]
+    pub pr_url: Option<String>,
+    /// Why its work has not reached that. Left out if nothing stands in the way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pr_trouble: Option<String>,
+    /// The one that it is for.
+    #[serde(default)]
+    pub issue: Option<IssueRef>,
     pub parent: Option<RunId>,
     pub item: Option<String>,
     /// Of a fan-out.

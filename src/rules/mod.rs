@@ -4,6 +4,7 @@ pub mod alert;
 pub mod budget;
 pub mod chat;
 pub mod checklist;
+pub mod forge;
 pub mod lifecycle;
 pub mod mask;
 pub mod policy;

@@ -88,6 +88,9 @@ fn a_link_signs_in_and_no_token_is_stored_or_survives_its_revocation() {
 fn every_route_answers_as_the_openapi_file_says() {
     let home = Home::started();
     Repository::with(&home, &[]);
+    let _github = crate::proposals::connect(&home);
+    home.write("../home/config.toml", "env_file = 'secrets.env'");
+    home.ok("reload");
     let (port, openapi) = (Port::of(&home), home.json("schema openapi"));
     let mut untried: BTreeSet<_> = operations(&openapi).into_iter().collect();
     let id = std::cell::Cell::new(1);
@@ -125,6 +128,7 @@ fn every_route_answers_as_the_openapi_file_says() {
     call("POST", "/v1/routines/{name}/restart", json!({}));
     call("POST", "/v1/runs/{id}/stop", json!({}));
     assert_has(text(&call("GET", "/v1/runs/{id}/diff", json!({}))["diff"]), "+4");
+    assert_eq!(call("POST", "/v1/runs/{id}/pr", json!({}))["created"], true);
     assert_eq!(call("POST", "/v1/runs/{id}/merge", json!({}))["into"], "main");
     assert_has(text(&call("GET", "/v1/runs/{id}/transcript", json!({}))["text"]), "Which?");
 

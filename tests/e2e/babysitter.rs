@@ -34,7 +34,7 @@ id() { grep -F "$1" "$LOOPD_EVENT_FILE" | head -1 | cut -d, -f1 | cut -d: -f2; }
     (home, github)
 }
 
-fn push_from_elsewhere(home: &Home, branch: &str, code: &str) {
+pub fn push_from_elsewhere(home: &Home, branch: &str, code: &str) {
     let _ = home.command("git", ["-C", "elsewhere", "fetch", "-q"]).status();
     let start =
         if home.path(&format!("elsewhere/.git/refs/remotes/origin/{branch}")).exists() { branch } else { "main" };
@@ -45,7 +45,7 @@ fn push_from_elsewhere(home: &Home, branch: &str, code: &str) {
         .for_each(|it| drop(git(home, &format!("-C ../elsewhere {it}"))));
 }
 
-fn on_remote(home: &Home, args: &str) -> String {
+pub fn on_remote(home: &Home, args: &str) -> String {
     git(home, &format!("--git-dir=../remote.git {args}"))
 }
 
@@ -54,7 +54,7 @@ fn await_polls(github: &Github, more: usize) {
     until("more polls", || github.state().polls() > enough);
 }
 
-fn items(home: &Home, kind: &str) -> Vec<String> {
+pub fn items(home: &Home, kind: &str) -> Vec<String> {
     home.json("inbox")
         .as_array()
         .unwrap()

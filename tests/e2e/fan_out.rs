@@ -213,3 +213,24 @@ fn children_that_end_while_others_start_are_each_started_once() {
     ran.sort_unstable();
     assert_eq!(ran, (0..300).collect::<Vec<_>>());
 }
+
+#[test]
+fn with_once_a_ticket_that_has_succeeded_is_never_done_again_and_one_that_failed_is() {
+    let home = Home::started();
+    let script = "echo \"$LOOPD_ITEM\" >> \"$HOME/done\"; [ -e \"broken-$LOOPD_ITEM\" ] && exit 1; echo Did it.";
+    // Its goal holds before any work, as a project's tests do.
+    let keys = "cron = '@yearly'\neach = { shell = 'cat tickets', once = true }\nloop = { until = '! test -e broken-$(tail -1 ~/done)', max_passes = 1 }";
+    home.add("job", &agent(script, keys));
+    home.write("broken-b", "");
+    let round = |tickets: &str| {
+        home.write("tickets", tickets);
+        let skip = home.json("start job --wait")["skip"].clone();
+        (home.read("../user/done").replace('\n', ""), skip)
+    };
+    assert_eq!(round("a\nb\na\n").0, "ab");
+    // The tracker is down.
+    assert_eq!(round(""), ("ab".to_owned(), json!("nothing_due")));
+    std::fs::remove_file(home.path("broken-b")).unwrap();
+    assert_eq!(round("a\nb\nc\n").0, "abbc");
+    assert_eq!(round("c\nb\na\n"), ("abbc".to_owned(), json!("nothing_due")));
+}

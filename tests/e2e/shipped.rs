@@ -12,7 +12,9 @@ pub fn shipped(folder: &str) -> PathBuf {
 fn assert_valid(home: &Home, file: &Path) {
     let said = Said::from(home.command("loopctl", ["check", "--json"]).arg(file).output().unwrap());
     assert_eq!(said.code, 0, "{}", said.err);
-    assert_has(said.out, "\"warnings\": []");
+    // This PATH has no bubblewrap.
+    let warnings = said.out.parse::<Value>().unwrap()["warnings"].clone();
+    assert!(warnings.as_array().unwrap().iter().all(|it| text(it).contains("bwrap")), "{}: {warnings}", file.display());
     for (file, which) in [(file, "routine"), (&home.path("../home/config.toml"), "config")] {
         let table: toml::Table = std::fs::read_to_string(file).unwrap_or_default().parse().unwrap();
         assert_fits(&serde_json::json!(table), &home.json(&format!("schema {which}")));
@@ -136,7 +138,7 @@ fn every_file_in_the_manual_is_valid() {
         home.write("../user/code/app/.git/HEAD", "");
         home.write("../user/code/app/todo.md", "- [ ] a task");
         home.write("../user/code/app/tests/one", "");
-        home.write("../home/secrets.env", "CODEX_API_KEY=dummy");
+        home.write("../home/secrets.env", "");
         home.write("job.toml", "prompt = 'p'");
         home.write(if name == "config.toml" { "../home/config.toml" } else { "job.toml" }, body);
         assert_valid(&home, &home.path("job.toml"));

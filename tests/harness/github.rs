@@ -10,6 +10,11 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use self::tracker::Tracker;
+
+#[path = "tracker.rs"]
+mod tracker;
+
 pub const TOKEN: &str = "ghp_dummy_token";
 
 #[derive(Debug, Clone)]
@@ -33,6 +38,10 @@ pub struct State {
     pub requests: Vec<Request>,
     /// The next replies, each a status and its headers.
     pub refusals: VecDeque<(u16, String)>,
+    /// Parts of the request lines that a fine-grained token is refused.
+    pub forbidden: Vec<&'static str>,
+    /// With it, the pull request 7 is the first that is opened.
+    tracker: Option<Tracker>,
     /// A comment is stored, and its sender never hears back.
     pub swallows_replies: bool,
     last_id: u64,
@@ -54,13 +63,26 @@ impl Github {
         Self { url, state }
     }
 
+    pub fn with_tracker(remote: PathBuf) -> Self {
+        let github = Self::start(PathBuf::new());
+        github.state().tracker = Some(Tracker::new(remote));
+        github
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
 }
 
 impl State {
+    pub fn tracker(&mut self) -> &mut Tracker {
+        self.tracker.as_mut().unwrap()
+    }
+
     pub fn head(&self) -> String {
+        if let Some(pull) = self.tracker.as_ref().and_then(|tracker| tracker.pull("7")) {
+            return pull["head"]["sha"].as_str().unwrap().to_owned();
+        }
         std::fs::read_to_string(&self.head_ref).map_or("a".repeat(40), |id| id.trim().to_owned())
     }
 
@@ -72,7 +94,16 @@ impl State {
             "id": self.last_id, "name": name, "head_sha": self.head(), "conclusion": conclusion,
             "status": if conclusion.is_some() { "completed" } else { "in_progress" },
             "app": { "slug": "github-actions" }, "output": { "title": null, "summary": null },
+            "check_suite": { "id": self.last_id }, "workflow": self.last_id,
         }));
+    }
+
+    /// A job of a new run of this workflow, beside those of its earlier runs.
+    pub fn check_in(&mut self, name: &str, conclusion: &str, workflow: u64) {
+        let earlier = std::mem::take(&mut self.checks);
+        self.check(name, Some(conclusion));
+        self.checks[0]["workflow"] = json!(workflow);
+        self.checks.extend(earlier);
     }
 
     pub fn comment_of(&mut self, login: &str, body: &str) -> Value {
@@ -84,7 +115,7 @@ impl State {
         };
         json!({
             "id": self.last_id, "body": body, "author_association": association,
-            "user": { "login": login, "type": if login.ends_with("[bot]") { "Bot" } else { "User" } },
+            "user": { "login": login, "type": if login.ends_with("[bot]") || login == "Copilot" { "Bot" } else { "User" } },
             "html_url": format!("https://github.com/acme/app/pull/7#c{}", self.last_id),
         })
     }
@@ -128,12 +159,37 @@ impl State {
         let mut link = String::new();
         let mut paged = |all: &[Value]| {
             if all.len() > size * page {
-                let next = format!("{}?per_page={size}&page={}", url.as_str().split('?').next().unwrap(), page + 1);
+                let next = format!("{}&page={}", url.as_str().split("&page=").next().unwrap(), page + 1);
                 link = format!("link: <{next}>; rel=\"next\", <{next}>; rel=\"last\"\r\n");
             }
             json!(all.chunks(size).nth(page - 1).unwrap_or_default())
         };
-        let body = match url.path().trim_start_matches("/repos/acme/app").split('/').skip(1).collect::<Vec<_>>()[..] {
+        let path: Vec<_> = url.path().trim_start_matches("/repos/acme/app").split('/').skip(1).collect();
+        let asked = |name: &str| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
+        let jobs = |id: &str| {
+            self.checks.iter().filter(|it| it["id"] == id.parse::<u64>().unwrap()).cloned().collect::<Vec<_>>()
+        };
+        let body = match path[..] {
+            _ if let Some(found) = self.tracker.as_ref().and_then(|tracker| tracker.get(&path, asked)) => {
+                found.as_array().map_or(found.clone(), |all| paged(all))
+            }
+            ["collaborators", "me" | "ann" | "private", "permission"] => {
+                json!({ "permission": "write", "role_name": "maintain" })
+            }
+            ["collaborators", "triager", "permission"] => json!({ "permission": "read", "role_name": "triage" }),
+            ["actions", "runs"] => {
+                let run = |job: &Value| {
+                    json!({
+                        "id": job["id"], "check_suite_id": job["id"], "workflow_id": job["workflow"], "event": "pull_request",
+                        "name": "CI", "status": job["status"], "conclusion": job["conclusion"],
+                    })
+                };
+                let all: Vec<_> =
+                    self.checks.iter().filter(|it| it["head_sha"] == json!(asked("head_sha"))).map(run).collect();
+                json!({ "total_count": all.len(), "workflow_runs": paged(&all) })
+            }
+            ["actions", "runs", id, "jobs"] => json!({ "total_count": 1, "jobs": jobs(id) }),
+            ["check-runs", id, "annotations"] => json!([{ "message": jobs(id)[0]["annotation"] }]),
             ["user"] => json!({ "login": "me" }),
             ["pulls"] if self.merged => json!([]),
             ["pulls"] => json!([self.pull(), { "number": 8, "user": { "login": "ann" } }]),
@@ -203,8 +259,15 @@ fn serve(mut stream: TcpStream, base: &str, state: &Mutex<State>) -> Option<()> 
         None if header("authorization") != Some(&format!("Bearer {TOKEN}")) || header("user-agent").is_none() => {
             (401, String::new(), json!({ "message": "Bad credentials" }).to_string())
         }
-        None if method == "POST" => {
-            (state.post(target, &serde_json::from_slice(&sent).unwrap()), String::new(), "{}".to_owned())
+        None if state.forbidden.iter().any(|part| line.contains(part)) => {
+            (403, String::new(), json!({ "message": "Resource not accessible by personal access token" }).to_string())
+        }
+        None if method != "GET" => {
+            let sent = serde_json::from_slice(&sent).unwrap();
+            let path: Vec<_> = target.trim_start_matches("/repos/acme/app").split('/').skip(1).collect();
+            let written = state.tracker.as_mut().and_then(|tracker| tracker.write(method, &path, &sent));
+            let (status, reply) = written.unwrap_or_else(|| (state.post(target, &sent), json!({})));
+            (status, String::new(), reply.to_string())
         }
         None => state.get(&format!("{base}{target}").parse().unwrap()),
     };

@@ -64,6 +64,8 @@ pub struct Engine {
     ended: Ended,
     /// Rung when something may have been posted to the outbox.
     pub bell: Arc<Notify>,
+    /// Rung when there may be something to do about pull requests.
+    pub publisher: Arc<Notify>,
     /// The queue in the database is the last daemon's.
     queue_is_old: bool,
     reloads: Reloads,
@@ -120,6 +122,7 @@ impl Engine {
             watched,
             ended,
             bell,
+            publisher: Arc::default(),
             queue_is_old,
             reloads,
             damage,
@@ -333,6 +336,10 @@ impl Engine {
         if !self.config.channels.is_empty() {
             self.bell.notify_one();
         }
+        if !receipt.routines.is_empty() {
+            // The brake may have been released.
+            self.publisher.notify_one();
+        }
         journal::changes(&receipt);
         let removed = receipt.routines.iter().filter(|changed| changed.change == Change::Removed);
         effects.into_iter().for_each(|effect| self.apply(effect));
@@ -359,6 +366,7 @@ impl Engine {
                 });
             }
             Effect::Listen(routine, revision, state, polls) => self.listeners.set(&routine, revision, state, polls),
+            Effect::Publish => self.publisher.notify_one(),
             Effect::Revised(routine) => self.dispatcher.revise(&routine),
             Effect::Stop(runs, stop) => self.dispatcher.stop(&runs, stop),
             Effect::Tell(run, word) => self.dispatcher.tell(run, &word),

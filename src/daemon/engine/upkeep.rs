@@ -108,6 +108,7 @@ impl Upkeep {
                 let rest = move |db: Db<'_>| {
                     db.delete_revisions_before(cutoff)?;
                     db.delete_spent_worktrees()?;
+                    db.delete_spent_proposals()?;
                     db.delete_items_before(cutoff)?;
                     db.delete_events_before(cutoff.min(DUPLICATES_FOR.before(now)))?;
                     db.delete_chat_before(cutoff.min(DUPLICATES_FOR.before(now)))?;

@@ -69,6 +69,9 @@ impl Ops<'_> {
                 Some(duty) if event.state == EventState::Handled => self.decide(event, duty, retries)?,
                 _ => {}
             }
+            if event.state == EventState::Waiting && self.is_withdrawn(event)? {
+                event.state = EventState::Cancelled;
+            }
             if event.state != EventState::Handled && self.routine.subscription(&event.source).is_none() {
                 // Without its key, so that a trigger which covers it now can raise it again.
                 (event.state, event.key) = (EventState::Failed, None);

@@ -91,11 +91,11 @@ impl LeftOff {
             Self::Person(request) => ops.ask(run, request)?,
             Self::Agent(hold, lineup) => {
                 ops.db.save_lineup(run, lineup)?;
-                match hold.by {
-                    // With the wait itself, so that no role can wait for a hold that nobody has stored.
-                    HeldBy::Provider => ops.db.put_on_hold(hold)?,
-                    HeldBy::Quota => progress.forget_gates(),
+                // With the wait itself, so that no role can wait for a hold that nobody has stored.
+                if hold.by == HeldBy::Provider {
+                    ops.db.put_on_hold(hold)?;
                 }
+                progress.forget_gates();
             }
             Self::Refresh => {
                 let child = progress.fan.child_of.as_ref().map(|_| run);

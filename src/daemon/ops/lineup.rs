@@ -8,7 +8,7 @@ use crate::model::fault::Result;
 use crate::model::id::RunId;
 use crate::model::notice::{Alert, Kind};
 use crate::model::period::Period;
-use crate::model::quota::{QuotaLimits, Sighting};
+use crate::model::quota::{QuotaLimits, QuotaWindow, Sighting};
 use crate::model::text::quoted;
 use crate::model::trouble::{HeldBy, Hold};
 use crate::rules::lifecycle::{Caller, CallerFacts, Lineup, Obstacle, Pick, pick};
@@ -57,7 +57,11 @@ impl Ops<'_> {
         match obstacle {
             Obstacle::Provider(hold) => hold.reason.clone(),
             Obstacle::Quota(bars) => {
-                format!("it waits until {until}, as {}", quota::words(bars, &quoted(&caller.name)))
+                let keys = bars.iter().map(|bar| bar.limit.key()).collect::<Vec<_>>().join(" and ");
+                format!(
+                    "it waits until {until}, as {}; to go on now, change {keys} under [budget]",
+                    quota::words(bars, &quoted(&caller.name))
+                )
             }
             Obstacle::Scout(run) => {
                 format!("it waits while run {run} learns how much of the allowance of `{}` is left", caller.name)
@@ -113,10 +117,23 @@ impl Ops<'_> {
             return Ok(());
         }
         let lines: Vec<_> = bars.iter().map(|bar| bar.limit.lifted_by()).collect();
+        let own = self.routine.quota;
+        let is_own = |bar: &Bar| match bar.limit {
+            Reached::Share(QuotaWindow::Week, ..) => own.week.is_some(),
+            Reached::Share(QuotaWindow::Short, ..) => own.short.is_some(),
+            Reached::Overage => own.overage.is_some(),
+        };
+        let elsewhere = if bars.iter().any(is_own) { "" } else { ", or in config.toml and `loopctl reload`" };
+        let is_charged = quota::is_charged(&self.db.quota_state(login)?, self.now);
+        let charged = if is_charged {
+            " The call that showed this may have been charged; `loopctl usage` has its price."
+        } else {
+            ""
+        };
         let text = format!(
-            "Work for `{agent}` waits until {}, as {}.{meanwhile}\n\n\
-             The share is of the whole login, your own use included. To go on now, raise it, or write this under [budget] \
-             in the routine and `loopctl add` that, or in config.toml and `loopctl reload`:\n{}",
+            "Work for `{agent}` waits until {}, as {}.{charged}{meanwhile}\n\n\
+             The share is of the whole login, your own use included. To go on now, write this, or a higher share, under [budget] \
+             in the routine and `loopctl add` that{elsewhere}:\n{}",
             self.moment(until),
             quota::words(bars, &quoted(agent)),
             lines.join("\n")

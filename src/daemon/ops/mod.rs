@@ -4,9 +4,11 @@
 pub mod admission;
 mod alerts;
 mod events;
+mod issues;
 mod left_off;
 pub mod lineup;
 mod people;
+mod proposals;
 mod pulls;
 mod tasks;
 
@@ -37,6 +39,7 @@ impl Ops<'_> {
     pub fn close(self, run: &OpenRun, ending: &Ending) -> Result<(Closed, Run)> {
         let closed = self.db.end_run(run, ending, self.now)?;
         let row = self.db.run(closed.row)?;
+        self.make_due(&row)?;
         // Its parent tells of them all at once.
         if run.parent.is_some() {
             return Ok((closed, row));

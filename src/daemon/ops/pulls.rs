@@ -7,23 +7,24 @@ use crate::model::event::{Arrival, Detail, Event, EventState, Source, SourceId};
 use crate::model::fault::Result;
 use crate::model::id::RunId;
 use crate::model::notice::{Alert, Kind};
-use crate::model::pull::{Deed, Pull, PullRef, Readiness};
-use crate::model::text::{counted, one_line};
-use crate::rules::triage::github::PullRequest;
+use crate::model::pull::{Deed, Pull, PullRef, Readiness, Which};
+use crate::model::text::{counted, one_line, some_of};
+use crate::rules::triage::checks;
+use crate::rules::triage::github::{PullRequest, View};
 use crate::rules::triage::pull::{self, MAX_ROUNDS};
 use crate::system::store::SourceRow;
 
 impl Ops<'_> {
-    /// Takes in one poll, and returns whether there is anything new.
+    /// Takes in one poll, and returns whether there is anything new, and whether it has been ready at two in a row.
     pub fn take_in_pull(
         self,
         source: &SourceId,
         name: PullRef,
-        seen: &PullRequest,
+        view: &View,
         standing: &[Arrival],
         is_ready: bool,
-    ) -> Result<bool> {
-        let (db, routine) = (self.db, &self.routine.name);
+    ) -> Result<(bool, bool)> {
+        let (db, routine, seen) = (self.db, &self.routine.name, &view.pull);
         let keys: HashSet<_> = standing.iter().map(|it| &it.key).collect();
         for event in db.events_on(routine, &name)? {
             let is_unknown = matches!(event.detail, Detail::Conflict { .. }) && seen.mergeable.is_none();
@@ -63,7 +64,9 @@ impl Ops<'_> {
         };
         let ready_at = (is_ready && !events.iter().any(is_open)).then(|| seen.head.sha.clone());
         // At two polls in a row, as a quick check can pass before a slow one is listed.
-        let tells = ready_at.is_some() && ready_at == before.seen && ready_at != before.told;
+        let is_steady = ready_at.is_some() && ready_at == before.seen;
+        let tells = is_steady && ready_at != before.told;
+        let (before, tells_of_cancelled) = self.note_cancelled(&name, view, before)?;
         let [head, base] =
             [&seen.head, &seen.base].map(|it| it.repo.as_ref().map(|repo| repo.full_name.to_lowercase()));
         let fork = match head {
@@ -78,7 +81,12 @@ impl Ops<'_> {
             fork,
             base_branch: seen.base.name.clone(),
             readiness: match tells {
-                true => Readiness { told: ready_at.clone(), told_after: events.last().map(|it| it.id), seen: ready_at },
+                true => Readiness {
+                    told: ready_at.clone(),
+                    told_after: events.last().map(|it| it.id),
+                    seen: ready_at,
+                    ..before
+                },
                 false => Readiness { seen: ready_at, ..before },
             },
             name,
@@ -89,7 +97,23 @@ impl Ops<'_> {
         if known.as_ref() != Some(&pull) {
             db.save_pull(routine, &pull)?;
         }
-        Ok(!added.is_empty() || tells)
+        Ok((!added.is_empty() || tells || tells_of_cancelled, is_steady))
+    }
+
+    /// Told once for a commit, and at the second poll, as a newer run that has cancelled them may not be listed yet.
+    fn note_cancelled(self, name: &PullRef, view: &View, before: Readiness) -> Result<(Readiness, bool)> {
+        let cancelled = checks::cancelled(&view.checks);
+        let at = (!cancelled.is_empty()).then(|| view.pull.head.sha.clone());
+        if at.is_none() || at != before.cancel_seen || at == before.cancel_told {
+            return Ok((Readiness { cancel_seen: at, ..before }, false));
+        }
+        let text = format!(
+            "{name} cannot become ready: {} was cancelled at {:.12}, and nothing has taken its place. Run it again.\n\n{}",
+            one_line(&some_of(&cancelled), 200),
+            view.pull.head.sha,
+            view.pull.html_url
+        );
+        self.raise(Alert::new(Kind::Escalation, &text)).map(|()| (Readiness { cancel_told: at, ..before }, true))
     }
 
     fn tell_ready<'a>(self, pull: &Pull, seen: &PullRequest, events: impl Iterator<Item = &'a Event>) -> Result<()> {
@@ -139,16 +163,20 @@ impl Ops<'_> {
             }
         }
         db.forget_pull(routine, name)?;
+        self.close_proposal(name)?;
         db.source(routine, source)?
             .into_iter()
             .try_for_each(|row| db.save_source(routine, &SourceRow { is_over: true, ..row }))?;
-        let is_single = |row: &SourceRow| {
-            self.routine
-                .subscription(&row.source)
-                .is_some_and(|it| matches!(&it.source, Source::GithubPr(watch) if watch.number.is_some()))
+        let has_had_its_run = self.routine.schedule.trigger.fires_once()
+            && db.live_proposals_of(routine)?.is_empty()
+            && db.open_runs_of(routine)?.iter().all(|run| run.pull.is_some());
+        let has_no_more = |row: &SourceRow| match self.routine.subscription(&row.source).map(|it| &it.source) {
+            Some(Source::GithubPr(watch)) if watch.which == Which::Opened => has_had_its_run,
+            Some(Source::GithubPr(watch)) => watch.which != Which::Mine,
+            _ => false,
         };
         let is_last =
-            db.sources(routine)?.iter().all(|row| row.is_over && is_single(row)) && db.pulls(routine)?.is_empty();
+            db.sources(routine)?.iter().all(|row| row.is_over && has_no_more(row)) && db.pulls(routine)?.is_empty();
         let runs = db.open_runs_of(routine)?.into_iter().filter(|run| run.pull.as_ref() == Some(name));
         Ok((runs.map(|run| run.id).collect(), is_last))
     }

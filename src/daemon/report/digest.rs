@@ -177,7 +177,12 @@ fn delivered(view: &View<'_>, id: RunId) -> Result<DigestLine> {
         _ if run.outcome == Some(Outcome::Ok) => ", with no check".to_owned(),
         _ => format!(": {}", run.gist()),
     };
-    Ok(DigestLine::of(&run, &format!("{}{how}", run.label()), if run.branch.is_some() { "merge" } else { "show" }))
+    let how = how + &run.pr_url.as_ref().map(|url| format!("; {url}")).unwrap_or_default();
+    Ok(DigestLine::of(
+        &run,
+        &format!("{}{how}", run.label()),
+        if run.branch.is_some() && run.pr_url.is_none() { "merge" } else { "show" },
+    ))
 }
 
 fn failed(view: &View<'_>, Failures { count, latest }: &Failures) -> Result<DigestLine> {

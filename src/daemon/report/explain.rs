@@ -20,6 +20,7 @@ use crate::model::metric::Metric;
 use crate::model::money::{Price, Usd};
 use crate::model::period::{Instant, Period};
 use crate::model::pool::PoolName;
+use crate::model::proposal::PrRules;
 use crate::model::quota::QuotaLimits;
 use crate::model::routine::{Planner, Reviewer, Routine, Sandbox, Trigger, Work};
 use crate::model::task::Cadence;
@@ -77,6 +78,8 @@ pub struct Explanation {
     pub metric: Option<Metric>,
     pub each: Option<EachExplanation>,
     pub sandbox: Option<Sandbox>,
+    #[serde(default)]
+    pub pr: Option<PrRules>,
     pub worktree: Option<WorktreeRules>,
     pub agent: Option<AgentExplanation>,
     /// Empty with a `pool`, whose workers have agents of their own.
@@ -98,6 +101,8 @@ pub struct Explanation {
 pub struct EachExplanation {
     #[serde(flatten)]
     pub items: Items,
+    #[serde(default)]
+    pub once: bool,
     pub parallel: u32,
     pub reduce: Option<String>,
 }
@@ -183,12 +188,14 @@ pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp
         review: looping.and_then(|it| it.review.clone()),
         approve: looping.is_some_and(|it| it.approve),
         metric: routine.metric().cloned(),
-        each: routine.each.clone().map(|Each { items, parallel, reduce, .. }| EachExplanation {
+        each: routine.each.clone().map(|Each { items, once, parallel, reduce, .. }| EachExplanation {
             items,
+            once,
             parallel,
             reduce,
         }),
         sandbox: routine.sandbox.clone(),
+        pr: routine.pr.clone(),
         worktree: routine.worktree.clone(),
         agent,
         fallback: others.fallback,

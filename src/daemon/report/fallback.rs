@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::QuotaStatus;
-use crate::model::agent::{AgentChoice, Meter, Payment};
+use crate::model::agent::{AgentChoice, AgentKind, Meter, Payment};
 use crate::model::config::Config;
 use crate::model::quota::{Ceiling, QuotaLimits, QuotaWindow};
 use crate::model::routine::Routine;
@@ -51,6 +51,9 @@ pub fn agents_of(routine: &Routine, config: &Config, places: &Places, now: Times
             told.warnings
                 .push(format!("{shown} does not report its allowance, so no `quota_week` or `overage` holds it"));
         }
+        if is_written && route.payment.is_none() && profile.kind == AgentKind::Acp {
+            told.warnings.push(format!("{shown} reports no allowance, so no `quota_week` or `overage` holds it"));
+        }
         let is_same_login = login.as_ref().is_some_and(|login| logins.contains(login));
         if let Some(login) = login.filter(|_| !is_same_login) {
             let state = store::read(&places.database(), |db| db.quota_state(&login.key)).unwrap_or_default();
@@ -61,7 +64,7 @@ pub fn agents_of(routine: &Routine, config: &Config, places: &Places, now: Times
             first = Some((route.account, shown, costs_money));
             continue;
         };
-        let pays_note = route.paying(&profile).unwrap_or_else(|diagnostic| diagnostic.to_string());
+        let pays_note = route.paying(&profile).unwrap_or_else(|_| "by nobody".to_owned());
         told.warnings.extend(match choice::inability(&around, &profile, &route) {
             Some(why) => Some(format!("the fallback {shown} is passed over: {why}")),
             // A list in config.toml serves routines of every agent.
@@ -77,12 +80,22 @@ pub fn agents_of(routine: &Routine, config: &Config, places: &Places, now: Times
         let (model, meter) = (model.map(|it| it.name), route.metering.meter);
         told.fallback.push(FallbackExplanation { name, model, pays: route.payment, pays_note, meter, costs_money });
     }
-    let binds = |window: &QuotaWindow| limits.on(*window) != Ceiling::Unlimited;
-    let binding: Vec<_> =
-        QuotaWindow::ALL.into_iter().filter(binds).map(|it| format!("{} = \"unlimited\"", it.key())).collect();
-    if limits.overage && !binding.is_empty() && !logins.is_empty() {
-        told.warnings.push(format!("its shares stop it before any overage; that needs {}", binding.join(" and ")));
+    let is_open = |window: &QuotaWindow| limits.on(*window) == Ceiling::Unlimited;
+    if limits.overage && !logins.is_empty() {
+        told.warnings.extend(match QuotaWindow::ALL.into_iter().filter(is_open).collect::<Vec<_>>()[..] {
+            [] => Some(
+                "its shares stop it before any overage; that needs quota_week or quota_short to be \"unlimited\""
+                    .to_owned(),
+            ),
+            [only] => {
+                Some(format!("it pays for its calls whenever its {} is used up, as overage = true", only.words()))
+            }
+            _ => None,
+        });
     }
+    let reached = told.quota.iter().find(|it| it.is_reached()).filter(|_| told.fallback.is_empty());
+    told.warnings
+        .extend(reached.map(|it| format!("a run would wait now; for {}: {}", quoted(&it.agent), it.words(now))));
     if is_written
         && logins.is_empty()
         && routine.advisers().iter().all(Option::<&AgentChoice>::is_none)

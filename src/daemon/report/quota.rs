@@ -11,6 +11,7 @@ use crate::model::fault::Result;
 use crate::model::id::RoutineName;
 use crate::model::period::Instant;
 use crate::model::quota::{Ceiling, QuotaKeys, QuotaLimits, QuotaState, QuotaWindow, Share};
+use crate::model::schedule_state::RoutineState;
 use crate::model::text::one_line;
 use crate::rules::{quota, routine};
 use crate::system::os::clock;
@@ -106,8 +107,8 @@ pub(super) fn quotas(
     for LoginRow { key, agent, state, is_certain } in db.logins(now)? {
         let mut users = db.login_users(&key)?;
         users.retain(|name| only.is_none_or(|only| only == name));
-        // One that has gone, or only ever ran in the foreground, speaks for a login that no other uses.
-        let is_held = |name: &RoutineName| db.named(name).is_ok();
+        // One that has finished or gone, or only ever ran in the foreground, speaks for a login that no other uses.
+        let is_held = |name: &RoutineName| db.named(name).is_ok_and(|it| it.standing.state() != RoutineState::Finished);
         if users.iter().any(is_held) {
             users.retain(is_held);
         }

@@ -5,9 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Reports;
+use crate::daemon::ops::Ops;
 use crate::model::event::{Pacing, Source, SourceId, Subscription};
 use crate::model::fault::Result;
 use crate::model::period::{Instant, Period};
+use crate::model::pull::Which;
 use crate::model::routine::Routine;
 use crate::model::text::counted;
 use crate::rules::triage::pacing;
@@ -53,11 +55,18 @@ pub fn meaning(subscription: &Subscription) -> TriggerMeaning {
             format!("when a run of it {}{change}", listed.map_or("succeeds".to_owned(), |it| format!("ends {it}")))
         }
         Source::GithubPr(watch) => {
-            let whose = if watch.number.is_none() { "your open pull requests, " } else { "" };
+            let whose = match watch.which {
+                Which::One(_) => "",
+                Which::Mine => "your open pull requests, ",
+                Which::Opened => "the pull requests that it opens, ",
+            };
             let bots = watch.bots.iter().map(|bot| format!(" and {bot}")).collect::<String>();
             let may = [("push", watch.may.push), ("reply", watch.may.reply), ("rerun", watch.may.rerun)];
             let may = may.map(|(act, may)| format!("{act} {}", if may { "on" } else { "off" })).join(", ");
             format!("{whose}polled every {}; feedback from collaborators{bots}; {may}", watch.poll)
+        }
+        Source::GithubIssue(watch) => {
+            format!("each open issue that somebody with write access labels so; polled every {}", watch.poll)
         }
     };
     TriggerMeaning { source: subscription.source.id(), text, pacing: subscription.pacing }
@@ -79,6 +88,7 @@ impl Reports {
             return Ok(Vec::new());
         }
         let (queues, rows) = (db.queues(&routine.name)?, db.sources(&routine.name)?);
+        let is_full = Ops { db, config: &self.config, routine, now, sends: false }.room_for_proposals(&[])? == Some(0);
         let status = |Subscription { source, pacing }: &Subscription| {
             let (id, obstacle) = (source.id(), self.obstacle(db, routine, source));
             let (own, row) =
@@ -88,7 +98,16 @@ impl Reports {
             let waiting = own.map(|queue| queue.count).sum();
             let flood = (opening.is_flooded && waiting > 0)
                 .then(|| format!("{} for its max_per_hour", counted(waiting, "event waits", "events wait")));
-            let next_at = next_at.map(|at| routine.schedule.active_hours.opening(at, self.config.zone_of(routine)));
+            let is_held = is_full && waiting > 0 && id != SourceId::babysit();
+            let flood = flood.or(is_held.then(|| {
+                format!(
+                    "{} until fewer than `max_open` pull requests are open",
+                    counted(waiting, "event waits", "events wait")
+                )
+            }));
+            let next_at = next_at
+                .filter(|_| !is_held)
+                .map(|at| routine.schedule.active_hours.opening(at, self.config.zone_of(routine)));
             TriggerStatus {
                 trouble: obstacle.or(row.and_then(|row| row.trouble.clone())).or(flood),
                 source: id,
@@ -111,7 +130,7 @@ impl Reports {
             {
                 Some(format!("{} is not set, so every request is refused; put it in an `env_file`", hook.secret_env))
             }
-            Source::Webhook(_) | Source::File(_) | Source::GithubPr(_) => None,
+            Source::Webhook(_) | Source::File(_) | Source::GithubPr(_) | Source::GithubIssue(_) => None,
         }
     }
 

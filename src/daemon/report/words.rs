@@ -49,7 +49,10 @@ pub fn cost(spend: &Spend) -> Option<String> {
     Some(match spend.subscription_usd {
         Usd(0) => dollars,
         part if Some(part) == spend.usd => format!("{dollars} ({NOT_CHARGED})"),
-        part => format!("{dollars} ({part} of it is {NOT_CHARGED})"),
+        part => {
+            let charged = Usd(spend.usd.unwrap_or_default().0.saturating_sub(part.0));
+            format!("{dollars} ({charged} is charged, and {part} of it is {NOT_CHARGED})")
+        }
     })
 }
 

@@ -89,8 +89,8 @@ async fn follow_policy(run: &mut Session, waits_in_place: bool) -> Result<Ending
     steering::heed(run).await?;
     run.step(Prepare {}).await?;
     events::write_events(run).await?;
-    if let Some(duty) = &run.progress.woken.duty {
-        run.executor.here()?.keep_agents_off(duty).await?;
+    if run.progress.woken.duty.is_some() || run.job.routine.acts_on_github() {
+        run.executor.here()?.keep_agents_off().await?;
     }
     loop {
         run.count_time();

@@ -11,6 +11,7 @@ use crate::model::id::RunId;
 use crate::model::pull::Push;
 use crate::model::run::Cause;
 use crate::model::text::clipped;
+use crate::rules::forge::harmless;
 use crate::rules::policy::{Bar, RunProgress};
 use crate::system::git;
 use crate::system::store::Db;
@@ -48,6 +49,7 @@ pub(super) fn first_progress(job: &Job, db: Db<'_>) -> Result<RunProgress> {
         progress.bar = Some(Bar::NoEvents);
     }
     for event in events.into_iter().take(MAX_TOLD) {
+        event.detail.issue().iter().try_for_each(|issue| db.set_issue_of(run.id, issue))?;
         let text = format!("{}\n{}", event.summary, db.event_text(event.id)?);
         progress.woken.events.push(Told { id: event.id, text: clipped(text.trim_end(), share), detail: event.detail });
     }
@@ -122,7 +124,15 @@ async fn try_push(run: &mut Session) -> Result<Push, Leave> {
     };
     let (name, base, claims_a_fix) = (duty.pull.name.clone(), fetched.base, run.progress.claims_a_fix());
     let workspace = run.executor.here()?;
-    let offer = workspace.git().on(tree.clone(), move |git, tree| git::offer(git, tree, &base)).await?;
+    let is_for_issue = job.routine.tracker(None).is_some();
+    let offer = workspace.git().on(tree.clone(), move |git, tree| {
+        let mut offer = git::offer(git, tree, &base)?;
+        if is_for_issue {
+            offer.commit = git::publish::reworded(git, &offer.commit, [&base, &tree.base], harmless::plain)?;
+        }
+        Ok(offer)
+    });
+    let offer = offer.await?;
     Ok(match offer.objection {
         None if offer.commit == tree.base => Push::NothingChanged,
         _ if !claims_a_fix => Push::Withheld,

@@ -25,11 +25,13 @@ const LEAST_REPORT: usize = 160;
 
 pub(super) async fn list(run: &mut Session, each: &Each) -> Result<(), Leave> {
     let (mut items, parallel) = (run.step(List { items: each.items.clone() }).await??, each.parallel);
-    let remembers = matches!(each.items, Items::Tasks(_));
+    let remembers = each.once || matches!(each.items, Items::Tasks(_));
     if let Items::Tasks(file) = &each.items {
         let tasks = run.step(ReadProgress { file: file.clone(), blocked: Vec::new() }).await?;
         run.progress.record_tasks(tasks.as_ref());
         items = run.job.record(move |job, db| db.undone_items(&job.routine.name, &items)).await?;
+    } else if each.once {
+        items = run.job.record(move |job, db| db.new_items(&job.routine.name, &items)).await?;
     }
     if items.len() > MAX_ITEMS {
         return Err(too_many().into());

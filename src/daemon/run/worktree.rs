@@ -71,7 +71,16 @@ async fn enter(run: &mut Session, rules: &WorktreeRules) -> Result<(), Leave> {
         }
         _ => {
             let head = run.progress.woken.duty.as_ref().and_then(|duty| Some(duty.fetched.as_ref()?.head.clone()));
-            let rules = WorktreeRules { base: head.or(rules.base.clone()), ..rules.clone() };
+            let base = match (head.or(rules.base.clone()), &job.routine.pr) {
+                // What its owner has not pushed is no part of a pull request.
+                (None, Some(pr)) => {
+                    let issue = run.progress.woken.events.iter().find_map(|event| event.detail.issue());
+                    let issues = job.routine.tracker(issue).cloned();
+                    Some(run.executor.here()?.fetch_base(pr.clone(), issues).await?)
+                }
+                (base, _) => base,
+            };
+            let rules = WorktreeRules { base, ..rules.clone() };
             let purpose = Purpose { rules, papers: job.routine.papers(), is_measured: job.routine.metric().is_some() };
             let away = run.executor.whereabouts();
             Worktree { away, ..run.step(PlanWorktree { purpose }).await? }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 
 use super::Service;
+use super::publish::Wanted;
 use crate::daemon::run;
 use crate::daemon::run::foreground::{self, Start};
 use crate::daemon::validate::{Source, validate};
@@ -60,6 +61,9 @@ impl Foreground {
         waits_for: impl FnOnce(&Path),
     ) -> Result<(RunId, JoinHandle<Result<Run>>)> {
         let (store, places, mut waits_for) = (service.store.clone(), Arc::clone(&service.places), Some(waits_for));
+        if self.routine.pr.is_some() && matches!(self.start, Start::New(_)) {
+            Box::pin(service.refuse_past_max_open(&self.routine, &self.config)).await?;
+        }
         let turn = loop {
             if let Some(turn) = run::take_turn(&self.routine, &places)? {
                 break turn;
@@ -69,9 +73,16 @@ impl Foreground {
         };
         let signals = Signals::listen()?;
         let (job, opened) = foreground::open(store.clone(), places, self.config, self.routine, self.start).await?;
-        let id = job.id;
+        let (id, service) = (job.id, service.clone());
         let work = async move {
             let closed = foreground::complete(job, opened, turn, signals).await?;
+            let family = store.read(move |db| db.children(id)).await?.into_iter().filter_map(|child| child.run);
+            for run in family.chain([id]).collect::<Vec<_>>() {
+                if store.read(move |db| db.proposal(run)).await?.is_some_and(|it| it.is_due) {
+                    // How it went is in the run's row.
+                    let _ = Box::pin(service.publish(run, Wanted::AsDue { is_overdue: true })).await;
+                }
+            }
             store.read(move |db| db.run(closed.row)).await
         };
         Ok((id, tokio::spawn(work)))

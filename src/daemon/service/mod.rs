@@ -6,6 +6,8 @@ pub mod branches;
 mod digest;
 mod foreground;
 mod hooks;
+mod publish;
+mod publisher;
 mod routines;
 mod start;
 mod steering;

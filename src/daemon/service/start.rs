@@ -56,6 +56,7 @@ impl Daemon {
         serve(service.clone());
         let mut beside = JoinSet::new();
         beside.spawn(answers::listen(handle, store(), Arc::clone(&engine.bell)));
+        beside.spawn(service.clone().publish_what_is_due(Arc::clone(&engine.publisher), Arc::clone(&engine.bell)));
         beside.spawn(service.send_digests(health.clone(), Arc::clone(&engine.bell)));
         let _upkeep = upkeep::start(store(), places(), health.clone(), upkeep::HOURLY).await?;
         let timer = WallTimer::new().map_err(|error| Fault::failed(format!("the timer failed: {error}")))?;

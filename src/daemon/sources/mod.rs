@@ -2,6 +2,8 @@
 
 mod file_watch;
 mod files;
+mod issues;
+mod polling;
 mod pulls;
 #[cfg(test)]
 mod pulls_tests;
@@ -36,6 +38,7 @@ fn listener(source: &Source) -> Option<&dyn Listener> {
     match source {
         Source::File(watch) => Some(watch),
         Source::GithubPr(watch) => Some(watch),
+        Source::GithubIssue(watch) => Some(watch),
         Source::Webhook(_) | Source::After(_) => None,
     }
 }

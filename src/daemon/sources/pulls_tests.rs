@@ -9,7 +9,8 @@ use tokio::sync::{mpsc, watch};
 
 use self::github::{Github, TOKEN};
 use super::Post;
-use super::pulls::Poller;
+use super::polling::Poller;
+use super::pulls::Pulls;
 use crate::daemon::command::{Handle, Health};
 use crate::model::config::Config;
 use crate::model::event::{EventState, Source};
@@ -25,7 +26,7 @@ mod github;
 struct Rig {
     github: Github,
     post: Post,
-    poller: Poller,
+    poller: Poller<Pulls>,
     resting_until: Timestamp,
     _home: tempfile::TempDir,
 }
@@ -34,8 +35,9 @@ impl Rig {
     async fn new() -> Self {
         let (home, github) = (tempfile::tempdir().unwrap(), Github::start("".into()));
         let env = format!("env = {{ GITHUB_API_URL = '{}', GITHUB_TOKEN = '{TOKEN}' }}", github.url);
-        let routine =
-            Arc::new(routine(&format!("prompt = 'p'\non = {{ github_pr = 'acme/app#7', bots = ['lint'] }}\n{env}")));
+        let routine = Arc::new(routine(&format!(
+            "prompt = 'p'\non = {{ github_pr = 'acme/app#7', bots = ['lint', 'copilot-pull-request-reviewer[bot]'] }}\n{env}"
+        )));
         let config = Arc::new(Config::new(TimeZone::UTC));
         let health = watch::channel(Health {
             config,
@@ -61,9 +63,9 @@ impl Rig {
         Self { poller: Self::poller(&post), post, github, resting_until: Timestamp::UNIX_EPOCH, _home: home }
     }
 
-    fn poller(post: &Post) -> Poller {
+    fn poller(post: &Post) -> Poller<Pulls> {
         let Source::GithubPr(watch) = post.routine.on[0].source.clone() else { panic!() };
-        Poller::new(post.clone(), watch, true)
+        Poller::new(Pulls { post: post.clone(), watch, is_active: true })
     }
 
     fn restart(&mut self) {
@@ -96,7 +98,7 @@ async fn a_quiet_day_has_no_event_and_every_request_after_the_first_poll_is_cond
         assert_eq!(rig.poll().await, [""; 0]);
     }
     let later = rig.github.state().requests.split_off(first);
-    assert_eq!(later.len(), first * (24 * 60 - 1));
+    assert_eq!(later.len(), (first - 1) * (24 * 60 - 1), "who may write is asked once an hour");
     assert!(later.iter().all(|request| request.is_conditional && request.status == 304));
     assert_eq!(rig.inbox().await.iter().filter(|text| text.contains("is ready")).count(), 1);
 }
@@ -191,4 +193,77 @@ async fn feedback_counts_from_collaborators_and_listed_bots_once_submitted_and_a
         it.comments[3]["body"] = json!("Big nit");
     }
     assert_eq!(rig.poll().await, ["lint[bot]: Big nit", "ann on code:1: In the draft", "ann: Draft"]);
+}
+
+impl Rig {
+    /// Enough polls for whatever takes two in a row.
+    async fn settle(&mut self) -> (Vec<String>, String) {
+        self.poll().await;
+        (self.poll().await, self.inbox().await.join("\n"))
+    }
+}
+
+#[tokio::test]
+async fn a_fine_grained_token_reads_the_jobs_and_with_no_way_to_the_checks_feedback_goes_on_and_nothing_is_ready() {
+    let mut rig = Rig::new().await;
+    rig.github.state().forbidden = vec!["/check-runs", "/actions/runs"];
+    rig.github.state().check("test", Some("success"));
+    rig.github.state().say("ann", "Rename it");
+    let (waiting, told) = rig.settle().await;
+    assert_eq!(waiting, ["ann: Rename it"]);
+    assert!(told.contains("\"Actions: read\"") && rig.inbox().await.len() == 1, "{told}");
+
+    rig.github.state().forbidden.pop();
+    rig.github.state().comments.clear();
+    rig.github.state().check("test", Some("failure"));
+    assert_eq!(rig.settle().await.0, ["the check test failed"]);
+    rig.github.state().check("test", Some("success"));
+    rig.github.state().requests.clear();
+    assert!(rig.settle().await.1.contains("is ready"));
+    assert!(rig.github.state().requests.iter().all(|request| request.status != 403));
+}
+
+#[tokio::test]
+async fn only_the_latest_run_of_a_job_counts_and_a_namesake_in_another_workflow_is_another_job() {
+    let mut rig = Rig::new().await;
+    for conclusion in ["failure", "cancelled", "success"] {
+        rig.github.state().check_in("test", conclusion, 1);
+    }
+    let (waiting, told) = rig.settle().await;
+    assert!(waiting.is_empty() && told.contains("is ready"), "{waiting:?} {told}");
+    rig.github.state().check_in("test", "failure", 2);
+    rig.github.state().check_in("test", "success", 1);
+    assert_eq!(rig.poll().await, ["the check test failed"]);
+}
+
+#[tokio::test]
+async fn a_time_out_wakes_the_agent_and_a_lone_cancellation_is_told_once() {
+    let mut rig = Rig::new().await;
+    rig.github.state().check("test", Some("cancelled"));
+    rig.github.state().check("lint", None);
+    assert_eq!(rig.settle().await, (Vec::new(), String::new()));
+    rig.github.state().check("lint", Some("success"));
+    assert!(rig.settle().await.1.contains("test was cancelled"));
+    assert_eq!((rig.settle().await.0.len(), rig.inbox().await.len()), (0, 1));
+
+    rig.github.state().check("test", Some("cancelled"));
+    rig.github.state().checks[1]["annotation"] = json!("The job has exceeded the maximum execution time of 5m0s");
+    assert_eq!(rig.poll().await, ["the check test failed"]);
+}
+
+#[tokio::test]
+async fn a_private_member_counts_and_copilot_has_two_names() {
+    let mut rig = Rig::new().await;
+    {
+        let mut it = rig.github.state();
+        it.check("test", Some("success"));
+        let mut review = it.comment_of("private", "");
+        (review["state"], review["submitted_at"]) = (json!("CHANGES_REQUESTED"), json!("now"));
+        it.reviews.push(review);
+        it.say("triager", "Do this");
+    }
+    assert_eq!(rig.settle().await, (Vec::new(), String::new()));
+    rig.github.state().say("private", "Rename it");
+    rig.github.state().say_on_diff("Copilot", "A typo", None);
+    assert_eq!(rig.poll().await, ["private: Rename it", "Copilot on code:1: A typo"]);
 }

@@ -48,7 +48,8 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
             return times(routine, spans, source, config, now);
         }
         folder(routine, spans, source)?;
-        repository(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["worktree", "on", "loop"])))?;
+        repository(routine, warnings)
+            .map_err(|diagnostic| diagnostic.at(spans.of(&["worktree", "pr", "on", "loop"])))?;
         loop_files(routine, warnings);
         warnings.extend(routine.on.iter().filter_map(|it| folder_for_glob(routine, &it.source)));
         // These take a while, and a folder's warnings have no reader.
@@ -260,7 +261,10 @@ fn work_text(routine: &Routine) -> String {
 
 fn github(routine: &Routine, config: &Config) -> Result<(), Diagnostic> {
     routine.on.iter().try_for_each(|subscription| match &subscription.source {
-        event::Source::GithubPr(watch) => api_url(watch, &Surroundings::of(config, Some(routine))).map(drop),
+        event::Source::GithubPr(watch) => api_url(&watch.host, &Surroundings::of(config, Some(routine))).map(drop),
+        event::Source::GithubIssue(watch) => {
+            api_url(&watch.hosted.host, &Surroundings::of(config, Some(routine))).map(drop)
+        }
         _ => Ok(()),
     })
 }

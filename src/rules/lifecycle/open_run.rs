@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::State;
+use super::{State, Turn};
 use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::pull::PullRef;
 use crate::model::run::Cause;
@@ -46,6 +46,14 @@ impl OpenRun {
     /// What it has done so far was done under its revision, so it goes on under that.
     pub fn keeps_revision(&self) -> bool {
         self.worked || self.is_away || self.has_worktree || self.parent.is_some()
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.worked || self.has_worktree || self.is_owned()
+    }
+
+    pub fn waits_for_pull_requests(&self) -> bool {
+        matches!(self.state, State::Queued { turn: Turn::PullRequests, .. })
     }
 
     /// The fan-out that it is, or is a child of.

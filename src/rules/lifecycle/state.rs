@@ -29,6 +29,8 @@ pub enum Turn {
     Hours,
     /// The loop's `min_gap`.
     Gap,
+    /// Its routine's `max_open`.
+    PullRequests,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -118,6 +120,7 @@ impl State {
         Some(match self {
             Self::Running | Self::Ended(..) => return None,
             Self::Queued { turn: Turn::Folder, .. } => WaitsFor::Folder,
+            Self::Queued { turn: Turn::PullRequests, .. } => WaitsFor::PullRequests,
             Self::Queued { .. } => WaitsFor::Slot,
             Self::Waiting(Wait::Person(Awaited::Reply)) => WaitsFor::Reply,
             Self::Waiting(Wait::Person(Awaited::Approval)) => WaitsFor::Approval,
@@ -156,6 +159,7 @@ impl Turn {
             Self::EarlierRun => Some("it waits for an earlier run of its routine"),
             Self::Hours => Some("it waits for its active hours"),
             Self::Gap => Some("it waits out its `min_gap`"),
+            Self::PullRequests => Some("it waits until fewer than `max_open` of its routine's pull requests are open"),
         }
     }
 }

@@ -314,7 +314,7 @@ impl RunProgress {
         }
     }
 
-    /// For a run that the brake stops. Until a pass has ended by itself, it is its gates that say whether there is work.
+    /// For a run that may wait for long. Until a pass has ended by itself, it is its gates that say whether there is work.
     pub fn forget_gates(&mut self) {
         self.forget_checks();
         if self.passes.last.is_none() && self.fan.items.is_none() {

@@ -2,7 +2,7 @@
 
 use super::progress::{Bar, RunProgress};
 use super::tags;
-use crate::model::event::{Detail, Told};
+use crate::model::event::{Detail, SourceId, Told};
 use crate::model::pull::{Choice, Fetched, PullWork, Push};
 use crate::model::run::{Ending, Outcome};
 
@@ -69,6 +69,12 @@ pub(super) fn instructions(duty: &PullWork, progress: &RunProgress) -> String {
          GitHub: {afterwards}.",
         duty.pull.name
     )];
+    if duty.pull.source == SourceId::babysit() {
+        lines.push(
+            "The task at the top has been done, and this pull request is its result. See only to the events."
+                .to_owned(),
+        );
+    }
     if has(|detail| matches!(detail, Detail::Conflict { .. })) {
         lines.push(format!("To mend the conflict, run `git merge {base}`, resolve it, and commit. If you cannot, abort it, and say why as <escalate>N: why</escalate> on a line of its own, with its event's number for N."));
     }

@@ -77,6 +77,10 @@ impl Reached {
         }
     }
 
+    pub fn key(self) -> &'static str {
+        if let Self::Share(window, ..) = self { window.key() } else { "overage" }
+    }
+
     /// The line under `[budget]` that lets work go on.
     pub fn lifted_by(self) -> String {
         match self {

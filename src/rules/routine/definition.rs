@@ -11,7 +11,7 @@ use super::paths::Paths;
 use super::pool::{fits_a_pool, pool};
 use super::schedule::schedule;
 use super::table::{Keys, Spans, Table, Value, document};
-use super::{agent, each, encoding, looping, sandbox};
+use super::{agent, each, encoding, looping, pr, sandbox};
 use crate::model::agent::{Access, AgentChoice, Context};
 use crate::model::check::Check;
 use crate::model::event::{Source, Subscription};
@@ -27,7 +27,7 @@ pub const TOP_LEVEL: &[&str] = &[
     "name", "description", "dir", "agent", "model", "access", "allow", "context", "prompt", "prompt_file", "checklist",
     "shell", "every", "cron", "at", "timezone", "active_hours", "jitter", "missed", "late_limit", "overlap", "pace",
     "on", "when", "until", "expires", "max_runs", "timeout", "idle_timeout", "pause_after", "env", "env_file",
-    "worktree", "sandbox", "pool", "repo", "fallback", "loop", "each", "budget", "notify",
+    "worktree", "sandbox", "pr", "pool", "repo", "fallback", "loop", "each", "budget", "notify",
 ];
 const KEYS: Keys = Keys {
     known: TOP_LEVEL,
@@ -75,13 +75,16 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Diagnostic> {
     };
     let mut until = table.read("until", |value| check(value, paths))?;
     let mut looping = table.read("loop", |value| looping::looping(value, paths, ABOVE))?;
-    let on = table.read("on", |value| on(value, paths, !matches!(work, Work::Shell(_))))?.unwrap_or_default();
+    let mut on = table.read("on", |value| on(value, paths, !matches!(work, Work::Shell(_))))?.unwrap_or_default();
     let each = table.read("each", |value| match work {
         Work::Checklist(_) => {
             Err(Diagnostic::new("a checklist cannot fan out", "use `prompt`, with tasks = \"FILE\" under [each]"))
         }
         _ if has_pulls(&on) => {
             Err(Diagnostic::new("a run on a pull request cannot fan out", "remove [each], or `github_pr`"))
+        }
+        _ if on.iter().any(|it| it.source.issues().is_some()) => {
+            Err(Diagnostic::new("a run on an issue cannot fan out", "remove [each], or `github_issue`"))
         }
         _ => each::each(value, paths, ABOVE),
     })?;
@@ -92,6 +95,15 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Diagnostic> {
         _ => Trigger::Manual,
     };
     let schedule = schedule(table, unscheduled)?;
+    let pr = table
+        .read("pr", |value| match pr::pr(value, &mut on)? {
+            Some(rules) if rules.babysit && each.is_some() => Err(value.diagnostic(
+                "a run on a pull request cannot fan out",
+                "remove `babysit`, and watch them with `github_pr` in another routine",
+            )),
+            rules => Ok(rules),
+        })?
+        .flatten();
     if let Some(goal) = until.take_if(|_| schedule.trigger == Trigger::Once) {
         looping =
             Some(with_goal(looping, goal).map_err(|diagnostic| diagnostic.at(table.get("until").map(Value::span)))?);
@@ -109,11 +121,12 @@ fn read(snapshot: &Snapshot, dir: Option<&Path>) -> Result<Parsed, Diagnostic> {
         allow: table.read("allow", agent::allow)?.unwrap_or_default(),
         context: table.read("context", Value::choice)?.unwrap_or(Context::Fresh),
         when: table.read("when", |value| gate(value, paths))?,
-        worktree: worktree(table, &on, looping.as_ref())?,
+        worktree: worktree(table, &on, looping.as_ref(), pr.is_some())?,
         sandbox: table.read("sandbox", |value| sandbox::sandbox(value, paths))?.flatten(),
         pool: pool(table)?,
         part: Part::Whole,
         each,
+        pr,
         expires: table.read("expires", Value::parse)?,
         max_runs: table.read("max_runs", |value| value.count_or("unlimited"))?.flatten(),
         pause_after: table.read("pause_after", |value| value.count_or("never"))?.unwrap_or(Some(5)),
@@ -175,9 +188,11 @@ fn worktree(
     table: Table<'_>,
     on: &[Subscription],
     looping: Option<&Loop>,
+    has_pr: bool,
 ) -> Result<Option<WorktreeRules>, Diagnostic> {
     let is_measured = looping.is_some_and(|looping| looping.metric.is_some());
-    let needs = [("github_pr", has_pulls(on)), ("metric", is_measured), ("repo", table.get("repo").is_some())];
+    let needs =
+        [("pr", has_pr), ("github_pr", has_pulls(on)), ("metric", is_measured), ("repo", table.get("repo").is_some())];
     let needs = needs.into_iter().find_map(|(key, is_set)| is_set.then_some(key));
     let read = |value: Value<'_>| match (looping::worktree(value)?, needs) {
         (None, Some(key)) => Err(value.diagnostic(format!("`{key}` always works in a worktree"), "remove this line")),
@@ -224,6 +239,20 @@ fn warnings(routine: &Routine, table: Table<'_>) -> Vec<String> {
         {
             warnings
                 .push("a loop that only reads changes nothing, so it stalls; set stall_after = \"never\"".to_owned());
+        }
+    }
+    let has_last_word =
+        routine.looping.as_ref().is_some_and(|it| it.review.is_some() || it.approve || it.metric.is_some());
+    if routine.pr.is_some() && routine.goals().next().is_none() && !has_last_word {
+        warnings.push("with no `until` no run ends verified, so `pr` opens nothing by itself".to_owned());
+    }
+    if routine.tracker(None).is_some() {
+        if routine.until.is_some() {
+            warnings
+                .push("this `until` finishes the whole routine; the goal for each issue goes under [loop]".to_owned());
+        }
+        if routine.uses_agent() && routine.sandbox.as_ref().is_none_or(|it| it.writable.len() > 1000 /*JAIL*/) {
+            warnings.push("strangers write issues, and this agent can read your files or send them; add sandbox = { network = [], readable = [] }".to_owned());
         }
     }
     if routine.takes_turns() && routine.each.as_ref().is_some_and(|each| each.parallel > 1) {

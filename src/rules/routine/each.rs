@@ -7,7 +7,7 @@ use crate::model::fan::{Each, Items, MAX_ITEM_BYTES, MAX_ITEMS};
 use crate::model::fault::Diagnostic;
 use crate::model::limit::Window;
 
-pub const KEYS: &[&str] = &["items", "shell", "tasks", "parallel", "reduce", "budget"];
+pub const KEYS: &[&str] = &["items", "shell", "tasks", "once", "parallel", "reduce", "budget"];
 
 pub fn each(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Result<Each, Diagnostic> {
     let table = value.table(&Keys { known: KEYS, misplaced })?;
@@ -33,6 +33,15 @@ pub fn each(value: Value<'_>, paths: Paths<'_>, misplaced: Misplaced) -> Result<
             "items" => Items::Listed(listed(source)?),
             "shell" => Items::Shell(source.text()?),
             _ => Items::Tasks(paths.expand(source)?),
+        },
+        once: match table.read("once", Value::flag)? {
+            Some(false) if source.key == "tasks" => {
+                let at = table.get("once").unwrap_or(value);
+                return Err(
+                    at.diagnostic("a task that has succeeded is never done again", "remove `once`, or use `shell`")
+                );
+            }
+            once => once == Some(true) && source.key != "tasks",
         },
         parallel: table.read("parallel", |value| value.number(1, ""))?.unwrap_or(3),
         reduce: table.read("reduce", Value::text)?,

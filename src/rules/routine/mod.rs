@@ -16,6 +16,7 @@ mod notify;
 mod on;
 mod paths;
 mod pool;
+mod pr;
 mod sandbox;
 mod schedule;
 mod table;

@@ -7,23 +7,28 @@ use super::schedule::interval;
 use super::table::{Keys, Table, Value};
 use crate::model::event::{Chain, FileWatch, Hook, MAX_TOLD, Pacing, Source, Subscription};
 use crate::model::fault::Diagnostic;
+use crate::model::issue::IssueWatch;
 use crate::model::period::Period;
-use crate::model::pull::{GITHUB, Permissions, PullWatch};
+use crate::model::proposal::Hosted;
+use crate::model::pull::{GITHUB, Permissions, PullWatch, Which};
 use crate::model::text::quoted;
+use crate::rules::forge::address::is_plain;
 
 const MAX_TRIGGERS: usize = 100;
 const PACING: [&str; 4] = ["min_gap", "max_per_hour", "batch", "retries"];
-const OPTIONS: [(&str, &[&str]); 4] = [
+const OPTIONS: [(&str, &[&str]); 5] = [
     ("file", &["settle", "ignore", "existing", "ignore_own"]),
     ("webhook", &["secret_env"]),
     ("after", &["outcomes", "on_change"]),
     ("github_pr", &["poll", "bots", "remote", "push", "reply", "rerun"]),
+    ("github_issue", &["label", "poll"]),
 ];
 #[rustfmt::skip]
 const KEYS: Keys = Keys {
     known: &[
         "file", "webhook", "after", "github_pr", "settle", "ignore", "existing", "ignore_own", "secret_env", "outcomes",
         "on_change", "poll", "bots", "remote", "push", "reply", "rerun", "min_gap", "max_per_hour", "batch", "retries",
+        "github_issue", "label",
     ],
     misplaced: &[
         (&["secret"], "put the secret in an `env_file`, and name its variable with `secret_env`"),
@@ -58,7 +63,8 @@ fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<
     let table = if value.is_table() { value.table(&KEYS)? } else { return Err(shapeless()) };
     let kind = table.one_of(&kinds, "events in one table", "write on = [{…}, {…}]")?.ok_or_else(shapeless)?;
     for option in table.values().filter(|it| it.key != kind.key && !PACING.contains(&it.key)) {
-        if let Some((owner, _)) = OPTIONS.iter().find(|(owner, its)| its.contains(&option.key) && *owner != kind.key) {
+        let owners = || OPTIONS.iter().filter(|(_, its)| its.contains(&option.key)).map(|(owner, _)| *owner);
+        if let Some(owner) = owners().next().filter(|_| owners().all(|owner| owner != kind.key)) {
             let cause = format!("`{}` does not go with `{}`", option.key, kind.key);
             return Err(option.diagnostic(cause, format!("it goes with `{owner}`; remove it")));
         }
@@ -83,6 +89,7 @@ fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<
             },
             on_change: flag("on_change", false)?,
         }),
+        "github_issue" => return issues(kind, table, uses_agent),
         _ => {
             let (host, repository, number) = pull_request(&kind.trimmed()?).ok_or_else(|| {
                 let fix = "write \"owner/repo#123\", the pull request's address, or \"owner/repo\" for all of yours";
@@ -99,11 +106,40 @@ fn subscription(value: Value<'_>, paths: Paths<'_>, uses_agent: bool) -> Result<
                 },
                 host,
                 repository,
-                number,
+                which: number.map_or(Which::Mine, Which::One),
             })
         }
     };
     Ok(Subscription { source, pacing: pacing(table, uses_agent)? })
+}
+
+/// A run is for one issue, and one that fails is tried again only when somebody asks.
+fn issues(kind: Value<'_>, table: Table<'_>, uses_agent: bool) -> Result<Subscription, Diagnostic> {
+    let named = kind.trimmed()?;
+    let Some((host, repository, None)) = pull_request(named.trim_end_matches('/').trim_end_matches("/issues")) else {
+        return Err(
+            kind.diagnostic("`github_issue` names no repository", "write \"owner/repo\"; a label picks the issues")
+        );
+    };
+    let label = table.read("label", |value| match value.trimmed()? {
+        label if label.contains([',', '`']) => {
+            Err(value.diagnostic("this label has a comma or a backtick", "name one label, with neither"))
+        }
+        label => Ok(label),
+    })?;
+    if let Some(batch) = table.get("batch") {
+        return Err(batch.diagnostic("each issue has a run of its own", "remove `batch`"));
+    }
+    let watch = IssueWatch {
+        hosted: Hosted { host, repository },
+        label: label.unwrap_or_else(|| "loopd".to_owned()),
+        poll: table.read("poll", interval)?.unwrap_or(Period::minutes(1)),
+    };
+    let retries = table.read("retries", |value| value.number(0, ""))?.unwrap_or(0);
+    Ok(Subscription {
+        source: Source::GithubIssue(watch),
+        pacing: Pacing { batch: 1, retries, ..pacing(table, uses_agent)? },
+    })
 }
 
 fn list<'a, T>(
@@ -122,11 +158,6 @@ fn pacing(table: Table<'_>, uses_agent: bool) -> Result<Pacing, Diagnostic> {
         batch: table.read("batch", |value| value.number(1, ""))?.unwrap_or(batch),
         retries: table.read("retries", |value| value.number(0, ""))?.unwrap_or(2),
     })
-}
-
-fn is_plain(name: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    (1..=100).contains(&name.len()) && name.chars().all(allowed) && !name.trim_matches('.').is_empty()
 }
 
 fn hook(kind: Value<'_>, table: Table<'_>) -> Result<Hook, Diagnostic> {

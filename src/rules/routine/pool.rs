@@ -41,8 +41,10 @@ pub fn fits_a_pool(routine: &Routine, table: Table<'_>) -> Result<(), Diagnostic
     let of_daemon = routine.on.iter().find_map(|it| match it.source {
         Source::File(_) => Some(("on", "a `file` trigger")),
         Source::GithubPr(_) => Some(("on", "`github_pr`")),
+        Source::GithubIssue(_) => Some(("on", "`github_issue`")),
         Source::Webhook(_) | Source::After(_) => None,
     });
+    let of_daemon = routine.pr.as_ref().map(|_| ("pr", "`pr`")).or(of_daemon);
     if let Some((key, what)) = routine.checklist().map(|_| ("checklist", "a checklist")).or(of_daemon) {
         let cause = format!("{what} needs its files on the daemon's machine, so it cannot go with `pool`");
         return Err(

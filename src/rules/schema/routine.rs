@@ -68,6 +68,7 @@ pub fn routine() -> Value {
         ("env_file", text(), "A file of NAME=value lines. Its values are secrets"),
         ("worktree", either(flag(), worktree), "Each run works on a branch of its own"),
         ("sandbox", either(flag(), super::sandbox::sandbox()), "The kernel confines what it writes, reads and reaches"),
+        ("pr", either(flag(), pr()), "loopd opens a pull request for proved work"),
         ("pool", text(), "Its runs go to the workers of this pool"),
         ("repo", text(), "What each worker clones, to work in"),
         ("loop", looping(), "Pass after pass, until a goal or a limit"),
@@ -139,11 +140,25 @@ fn looping() -> Value {
     ])
 }
 
+fn pr() -> Value {
+    table([
+        ("draft", flag(), "Default: true"),
+        ("base", text(), "The branch that it goes into. Default: the remote's default"),
+        ("remote", text(), "The git remote. Default: origin"),
+        ("labels", list(text()), "Labels to set on it"),
+        ("max_open", count_or("unlimited"), "Further work waits while this many are open. Default: 5"),
+        ("babysit", flag(), "The routine looks after it until it is closed. Default: false"),
+        ("bots", list(text()), "For babysit: the bots whose feedback counts"),
+        ("poll", period(), "For babysit: how often to look at it"),
+    ])
+}
+
 fn each() -> Value {
     table([
         ("items", list(scalar()), "The items"),
         ("shell", text(), "A command that prints an item on each line"),
         ("tasks", text(), "A task list, whose open tasks are the items"),
+        ("once", flag(), "An item that has succeeded is not done again. Default: false"),
         ("parallel", count(1), "Children at work at once. Default: 3"),
         ("reduce", text(), "A prompt for one more pass, when all have ended"),
         ("budget", budget(&[Window::Run]), "For each child"),
@@ -174,7 +189,9 @@ fn event() -> Value {
         ("outcomes", list(words(Outcome::VARIANTS)), "Those of its outcomes that count. Default: the successes"),
         ("on_change", flag(), "Only when its outcome differs from the one before"),
         ("github_pr", like(&["owner/repo#123", "owner/repo"]), "The pull request, or all of yours there"),
-        ("poll", period(), "How often to look at it. Default: 1m"),
+        ("github_issue", like(&["owner/repo"]), "The repository whose labelled issues start runs"),
+        ("label", text(), "The label that does so. Default: loopd"),
+        ("poll", period(), "How often to ask GitHub. Default: 1m"),
         ("bots", list(text()), "The bots whose feedback counts"),
         ("remote", text(), "The git remote to use"),
         ("push", flag(), "loopd pushes the agent's commits"),

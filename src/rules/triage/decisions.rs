@@ -1,11 +1,9 @@
 //! What follows from an agent's decision on an event of a pull request, within what the routine allows.
 
-use pulldown_cmark::{Event as Markdown, Parser, Tag};
-
 use super::pull::mark;
 use crate::model::event::{Detail, Event};
 use crate::model::pull::{Act, Choice, Decision, Deed, PullWork, Push};
-use crate::model::text::without_mentions;
+use crate::rules::forge::harmless;
 
 pub const MAX_RERUNS: usize = 3;
 
@@ -31,7 +29,8 @@ pub fn weigh(event: &Event, duty: &PullWork, reruns: usize) -> Option<(Decision,
                 (_, None) => "Agreed, with no new commit".to_owned(),
             };
             let about = if thread.is_some() { String::new() } else { format!("Re {url}\n\n") };
-            let (said, key) = (as_text(&format!("{lead}: {text}")), event.key.as_deref().unwrap_or_default());
+            let (said, key) =
+                (harmless::markdown(&format!("{lead}: {text}")), event.key.as_deref().unwrap_or_default());
             let body = format!("{about}{said}\n\n{}", mark(key));
             Ok(Some(Deed::Reply { body, thread: *thread }))
         }
@@ -51,17 +50,4 @@ pub fn weigh(event: &Event, duty: &PullWork, reruns: usize) -> Option<(Decision,
     let notice = deed.as_ref().err().map(|what| format!("{}\n{url}\n\n{what}", event.summary));
     let act = deed.ok().flatten().map(|deed| Act { deed, done: false });
     Some((Decision { act, needs_owner: notice.is_some(), ..decision }, notice))
-}
-
-/// It mentions nobody, gives no bot a command, holds no HTML, and loads no image. Code stays as it is.
-fn as_text(text: &str) -> String {
-    let plain = |prose: &str| without_mentions(prose).replace('<', "&lt;").replace("![", "!\u{200b}[");
-    let is_code =
-        |(event, _): &(Markdown<'_>, _)| matches!(event, Markdown::Code(_) | Markdown::Start(Tag::CodeBlock(_)));
-    let (mut safe, mut at) = (String::new(), 0);
-    for (_, code) in Parser::new(text).into_offset_iter().filter(is_code) {
-        safe += &(plain(&text[at..code.start]) + &text[code.clone()]);
-        at = code.end;
-    }
-    (safe + &plain(&text[at..])).replace("\n/", "\n\u{200b}/")
 }

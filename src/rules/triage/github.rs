@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::issue::LabellingId;
+
 macro_rules! replies {
     ($($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty),* $(,)? })*) => {$(
         $(#[$doc])*
@@ -19,6 +21,7 @@ replies! {
     /// An entry of the list of pull requests.
     Listed { number: u64, user: Option<User> }
     PullRequest {
+        node_id: String,
         state: String,
         title: String,
         html_url: String,
@@ -31,10 +34,51 @@ replies! {
         head: Branch,
         base: Branch,
     }
+    /// One that loopd has opened.
+    Proposed { number: u64, state: String, html_url: String, draft: bool, body: Option<String>, head: Branch }
+    Label { name: String }
+    /// Only a pull request has one.
+    PullLink {}
+    ListedIssue {
+        number: u64,
+        state: String,
+        title: String,
+        body: Option<String>,
+        html_url: String,
+        user: Option<User>,
+        labels: Vec<Label>,
+        updated_at: String,
+        pull_request: Option<PullLink>,
+    }
+    Rename { from: String }
+    IssueEvent {
+        id: LabellingId,
+        event: String,
+        actor: Option<User>,
+        created_at: String,
+        label: Option<Label>,
+        rename: Option<Rename>,
+    }
+    Permission { permission: String, role_name: String }
+    Suite { id: u64 }
+    Annotation { message: Option<String> }
+    WorkflowRun {
+        id: u64,
+        name: Option<String>,
+        workflow_id: u64,
+        check_suite_id: u64,
+        event: String,
+        status: String,
+        conclusion: Option<String>,
+        html_url: Option<String>,
+    }
     App { slug: String }
     Output { title: Option<String>, summary: Option<String> }
+    /// Or a job of GitHub Actions, which has the same id and no `app`.
     CheckRun {
         id: u64,
+        started_at: Option<String>,
+        check_suite: Option<Suite>,
         name: String,
         status: String,
         conclusion: Option<String>,
@@ -68,10 +112,42 @@ replies! {
         comments: Vec<Comment>,
         diff_comments: Vec<Comment>,
         reviews: Vec<Comment>,
+        /// Who may write, of those whose `author_association` does not show it.
+        writers: Vec<String>,
+        /// Why some of its checks or statuses cannot be read.
+        unseen: Option<String>,
+        /// Its checks are only those of GitHub Actions.
+        is_partial: bool,
+    }
+}
+
+impl IssueEvent {
+    pub fn login(&self) -> &str {
+        self.actor.as_ref().map_or("ghost", |user| &user.login)
+    }
+}
+
+impl CheckRun {
+    pub fn has_failed(&self) -> bool {
+        matches!(self.conclusion.as_deref(), Some("failure" | "timed_out" | "startup_failure"))
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.conclusion.as_deref() == Some("cancelled")
+    }
+
+    /// Its id, if it is a job of GitHub Actions.
+    pub fn job(&self) -> Option<u64> {
+        Some(self.id).filter(|_| self.app.as_ref().is_none_or(|app| app.slug == "github-actions"))
     }
 }
 
 impl Comment {
+    /// A private member of an organisation need not show as one.
+    pub fn shows_as_member(&self) -> bool {
+        matches!(&*self.author_association, "OWNER" | "MEMBER" | "COLLABORATOR")
+    }
+
     pub fn login(&self) -> &str {
         self.user.as_ref().map_or("ghost", |user| &user.login)
     }

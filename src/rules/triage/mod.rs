@@ -1,6 +1,7 @@
 //! The rules for events: which are news, when they start a run, and what becomes of them afterwards.
 
 pub mod chain;
+pub mod checks;
 pub mod decisions;
 pub mod fate;
 pub mod files;

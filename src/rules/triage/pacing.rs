@@ -37,8 +37,14 @@ pub fn note_start(pacing: &Pacing, starts: &mut Vec<Timestamp>, now: Timestamp) 
 /// Those of `waiting` that one run takes, oldest first. One that waits for a retry is taken early only `by_hand`.
 pub fn batch(routine: &Routine, mut waiting: Vec<Event>, by_hand: bool, now: Timestamp) -> Vec<Event> {
     let (mut counts, mut bytes, mut total) = (HashMap::new(), 0, 0);
+    let mut has_issue = false;
     waiting.retain(|event| {
         let Some(subscription) = routine.subscription(&event.source) else { return false };
+        // An issue has a run to itself.
+        let is_issue = event.detail.issue().is_some();
+        if total > 0 && (is_issue || has_issue) {
+            return false;
+        }
         // Each event of a pull request needs an answer, so each must be in the prompt, whole.
         let (most, most_bytes) = if event.pull_request.is_some() {
             (MAX_TOLD, MAX_TOLD_BYTES as u64)
@@ -50,6 +56,7 @@ pub fn batch(routine: &Routine, mut waiting: Vec<Event>, by_hand: bool, now: Tim
             *count < subscription.pacing.batch && total < most && (total == 0 || bytes + event.size <= most_bytes);
         let is_taken = fits && (by_hand || event.failures == 0 || event.not_before <= now);
         if is_taken {
+            has_issue = is_issue;
             (*count, total, bytes) = (*count + 1, total + 1, bytes + event.size);
         }
         is_taken

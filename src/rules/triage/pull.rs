@@ -21,31 +21,35 @@ pub fn mark(key: &str) -> String {
     format!("{MARK}{} -->", digest(key))
 }
 
-fn digest(text: &str) -> String {
+pub fn digest(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..8])
 }
 
 /// A person who quotes such a reply has words of their own below it.
-fn is_own(comment: &Comment) -> bool {
+pub fn is_own(comment: &Comment) -> bool {
     comment.text().lines().next_back().is_some_and(|line| line.starts_with(MARK))
 }
 
-fn is_trusted(comment: &Comment, watch: &PullWatch) -> bool {
-    let bare = |login: &str| login.to_lowercase().trim_end_matches("[bot]").to_owned();
+fn is_trusted(comment: &Comment, view: &View, watch: &PullWatch) -> bool {
+    // Copilot has one name on its reviews, and another on their comments.
+    let bare = |login: &str| match login.to_lowercase().trim_end_matches("[bot]") {
+        "copilot-pull-request-reviewer" => "copilot".to_owned(),
+        name => name.to_owned(),
+    };
     // A person's account can have a bot's bare name, so that counts only for a bot.
-    let is_listed = watch.bots.iter().any(|bot| bare(bot) == bare(comment.login()));
     if comment.is_bot() {
-        is_listed
+        watch.bots.iter().any(|bot| bare(bot) == bare(comment.login()))
     } else {
-        matches!(&*comment.author_association, "OWNER" | "MEMBER" | "COLLABORATOR")
+        comment.shows_as_member() || view.writers.iter().any(|login| login == comment.login())
     }
 }
 
 /// Whether loopd's reply to the event with this key is there. A stranger could copy its mark.
 pub fn is_answered(view: &View, watch: &PullWatch, key: &str) -> bool {
     let (mark, author) = (mark(key), view.pull.user.as_ref().map(|user| &*user.login));
-    view.all_comments()
-        .any(|it| it.text().ends_with(&mark) && (author == Some(it.login()) || it.is_bot() || is_trusted(it, watch)))
+    view.all_comments().any(|it| {
+        it.text().ends_with(&mark) && (author == Some(it.login()) || it.is_bot() || is_trusted(it, view, watch))
+    })
 }
 
 /// Whether loopd has had its turn: so many runs in a row that no person asked for, and none that left it ready.
@@ -60,9 +64,7 @@ pub fn is_going_in_circles(events: &[Event], ready_after: Option<EventId>) -> bo
 /// Every event that holds now. Each has a key that stays the same for as long as it does.
 pub fn standing(name: &PullRef, view: &View, watch: &PullWatch, is_first_look: bool) -> Vec<Arrival> {
     let about = About { name, view, watch, is_first_look };
-    let has_failed =
-        |check: &&CheckRun| matches!(check.conclusion.as_deref(), Some("failure" | "timed_out" | "startup_failure"));
-    let checks = view.checks.iter().filter(has_failed).map(|check| about.check(check));
+    let checks = view.checks.iter().filter(|check| check.has_failed()).map(|check| about.check(check));
     let statuses =
         view.statuses.iter().filter(|it| matches!(&*it.state, "failure" | "error")).map(|it| about.status(it));
     let conflict = (view.pull.mergeable == Some(false)).then(|| about.conflict());
@@ -81,7 +83,7 @@ pub fn standing(name: &PullRef, view: &View, watch: &PullWatch, is_first_look: b
                 .map(|it| ("review_comment", it)),
         )
         .chain(view.reviews.iter().filter(asks).map(|it| ("review", it)))
-        .filter(|(_, comment)| is_trusted(comment, watch) && !is_own(comment) && !comment.text().is_empty());
+        .filter(|(_, comment)| is_trusted(comment, view, watch) && !is_own(comment) && !comment.text().is_empty());
     checks
         .chain(statuses)
         .chain(conflict)
@@ -121,8 +123,15 @@ impl About<'_> {
 
     fn check(&self, check: &CheckRun) -> Arrival {
         let said = check.output.iter().flat_map(|it| [&it.title, &it.summary]).flatten().cloned().collect::<Vec<_>>();
-        let job = Some(check.id).filter(|_| check.app.as_ref().is_none_or(|app| app.slug == "github-actions"));
-        self.failure(&format!("check {}", check.id), &check.name, check.html_url.as_ref(), &said.join("\n"), job)
+        let (job, how) =
+            (check.job(), if check.conclusion.as_deref() == Some("timed_out") { "\nIt ran out of time." } else { "" });
+        self.failure(
+            &format!("check {}", check.id),
+            &check.name,
+            check.html_url.as_ref(),
+            &(said.join("\n") + how),
+            job,
+        )
     }
 
     fn status(&self, status: &Status) -> Arrival {
@@ -139,7 +148,7 @@ impl About<'_> {
     fn feedback(&self, kind: &str, comment: &Comment) -> Arrival {
         let thread = (kind == "review_comment").then(|| comment.thread());
         let others = || self.view.diff_comments.iter().filter(|it| Some(it.thread()) == thread && it.id != comment.id);
-        let said = |it: &Comment| match is_trusted(it, self.watch) {
+        let said = |it: &Comment| match is_trusted(it, self.view, self.watch) {
             true => format!("{}: {}", it.login(), clipped(it.text(), 600)),
             false => format!("{}, who is no collaborator: (left out)", it.login()),
         };
@@ -203,18 +212,20 @@ pub fn checks_have_ended(view: &View) -> bool {
     view.checks.iter().all(|check| check.status == "completed")
 }
 
-/// No checks yet is not green, and `mergeable` unknown is not mergeable.
+/// But for being a draft. No checks yet is not green, nor are checks that cannot be read, and `mergeable` unknown is not
+/// mergeable. `unstable` tells of another app's check that a fine-grained token does not see.
 pub fn is_ready(view: &View, watch: &PullWatch) -> bool {
     let passes = |check: &CheckRun| matches!(check.conclusion.as_deref(), Some("success" | "neutral" | "skipped"));
     let is_green = (view.checks.iter().any(|it| it.conclusion.as_deref() == Some("success"))
         || !view.statuses.is_empty())
         && view.checks.iter().all(passes)
         && view.statuses.iter().all(|status| status.state == "success");
-    let verdicts = view.reviews.iter().filter(|review| is_trusted(review, watch));
+    let verdicts = view.reviews.iter().filter(|review| is_trusted(review, view, watch));
     let verdicts = verdicts.filter_map(|review| Some((review.login(), review.state.as_deref()?)));
     let latest: HashMap<_, _> = verdicts.filter(|(_, state)| !matches!(*state, "COMMENTED" | "PENDING")).collect();
     is_green
         && view.pull.mergeable == Some(true)
-        && !view.pull.draft
+        && view.unseen.is_none()
+        && !(view.is_partial && view.pull.mergeable_state.as_deref() == Some("unstable"))
         && latest.values().all(|it| *it != "CHANGES_REQUESTED")
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Git;
 use crate::model::event::Source;
-use crate::model::pull::PullWatch;
+use crate::model::pull::{PullWatch, Which};
 use crate::model::routine::Routine;
 use crate::model::text::quoted;
 
@@ -29,8 +29,11 @@ pub fn lint(routine: &Routine) -> Vec<String> {
             doubts.push(format!("{name} has changes that the worktree will not have; commit them"));
         }
     }
-    for subscription in &routine.on {
-        let Source::GithubPr(PullWatch { remote, .. }) = &subscription.source else { continue };
+    let watched = routine.on.iter().filter_map(|it| match &it.source {
+        Source::GithubPr(PullWatch { remote, which: Which::One(_) | Which::Mine, .. }) => Some(remote),
+        _ => None,
+    });
+    for remote in watched.chain(routine.pr.iter().map(|it| &it.remote)) {
         match remote {
             Some(name) if !holds(&["remote", "get-url", "--", name]) => {
                 doubts.push(format!("`dir` has no remote named {name}"))

@@ -10,6 +10,7 @@ mod lint;
 mod merge;
 mod nested;
 mod places;
+pub mod publish;
 mod remote;
 mod scrub;
 mod side;

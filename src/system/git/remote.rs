@@ -12,8 +12,6 @@ pub struct Remotes {
     base: String,
     /// `None` is a fork that is no remote here.
     pub head: Option<String>,
-    /// Settings with which a push to any remote of the checkout fails.
-    pub closing: Vec<(String, String)>,
 }
 
 impl Remotes {
@@ -38,13 +36,19 @@ impl Remotes {
                 .fix(format!("make `dir` a clone of {}, or set `remote`", duty.pull.name.repository)));
         }
         let head = duty.pull.fork.as_deref().map_or(Some(base.clone()), holding);
+        Ok(Self { base, head })
+    }
+
+    /// Settings with which a push to any remote of the checkout fails.
+    pub fn closing(git: &Git) -> Result<Vec<(String, String)>> {
         // As they are written, since that is what git rewrites. It applies no `pushInsteadOf` to a `pushurl`.
-        let written = git.run(&["config", "--get-regexp", r"^remote\..*\.(push)?url$"])?;
+        let written = git.output(&["config", "--get-regexp", r"^remote\..*\.(push)?url$"])?.stdout;
+        let written = String::from_utf8_lossy(&written);
         let closing = written.lines().filter_map(|line| line.split_once(' ')).map(|(key, url)| {
             let rule = if key.ends_with(".pushurl") { "insteadOf" } else { "pushInsteadOf" };
             (format!("url./only-loopd-pushes-here/.{rule}"), url.to_owned())
         });
-        Ok(Self { base, head, closing: closing.collect() })
+        Ok(closing.collect())
     }
 
     /// Into refs of the run's own, so that none of the owner's moves.
@@ -95,6 +99,7 @@ impl Remotes {
 fn command(args: &[&str]) -> Vec<String> {
     super::SETTINGS
         .into_iter()
+        .chain([super::publish::TOKEN_HELPER])
         .flat_map(|setting| ["-c", setting])
         .chain(args.iter().copied())
         .map(str::to_owned)

@@ -1,12 +1,31 @@
-//! Reading a pull request from GitHub, and acting on it.
+//! Reading pull requests and issues from GitHub, and acting on them.
 
+mod access;
+mod checks;
 mod client;
+mod issues;
+mod proposals;
 mod token;
 
-pub use self::client::{Client, Pages, Snag};
-pub use self::token::{api_url, token};
+pub use self::client::{Client, Recall, Snag};
+pub use self::token::{api_url, connect};
 use crate::model::pull::{Deed, PullRef};
 use crate::rules::triage::github::{Listed, PullRequest, User, View};
+
+fn query(pairs: &[(&str, &str)]) -> String {
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+/// A token that may not read something still reads the rest.
+fn or_unseen<T>(read: Result<Vec<T>, Snag>, permission: &str, unseen: &mut Option<String>) -> Result<Vec<T>, Snag> {
+    match read.map_err(|snag| snag.needing(permission)) {
+        Err(Snag::Refused(why, Some(reqwest::StatusCode::FORBIDDEN))) => {
+            *unseen = Some(format!("its checks are not known, so it is never called ready: {why}"));
+            Ok(Vec::new())
+        }
+        read => read,
+    }
+}
 
 impl Client {
     /// The open pull requests of the token's user.
@@ -27,16 +46,21 @@ impl Client {
         if pull.head.sha.is_empty() || !pull.head.sha.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return Err(Snag::Passing(format!("GitHub's reply for {name} names no commit")));
         }
-        let commit = format!("{repo}/commits/{}", pull.head.sha);
-        Ok(View {
-            checks: self.list(&format!("{commit}/check-runs?"), Some("check_runs")).await?,
-            statuses: self.list(&format!("{commit}/status?"), Some("statuses")).await?,
+        let (status, mut unseen) = (format!("{repo}/commits/{}/status?", pull.head.sha), None);
+        let view = View {
+            checks: or_unseen(self.checks(&repo, &pull.head.sha).await, "Actions: read", &mut unseen)?,
+            statuses: or_unseen(self.list(&status, Some("statuses")).await, "Commit statuses: read", &mut unseen)?,
             comments: self.list(&format!("{repo}/issues/{number}/comments?"), None).await?,
             // Before the reviews, so that a comment of one that is still a draft is known as such.
             diff_comments: self.list(&format!("{repo}/pulls/{number}/comments?"), None).await?,
             reviews: self.list(&format!("{repo}/pulls/{number}/reviews?"), None).await?,
+            writers: Vec::new(),
+            is_partial: self.checks_refused_at.is_some(),
+            unseen,
             pull,
-        })
+        };
+        let unknown: Vec<_> = view.all_comments().chain(&view.reviews).filter(|it| !it.shows_as_member()).collect();
+        Ok(View { writers: self.writers(&name.repository, &unknown).await?, ..view })
     }
 
     /// `None` if it has expired, or the token may not read it.
@@ -57,6 +81,6 @@ impl Client {
             Deed::Rerun { job } => (format!("actions/jobs/{job}/rerun"), None),
         };
         let json = body.map_or(serde_json::json!({}), |body| serde_json::json!({ "body": self.secrets.mask(body) }));
-        self.post(&format!("repos/{}/{path}", name.repository), &json).await
+        self.write(reqwest::Method::POST, &format!("repos/{}/{path}", name.repository), &json).await.map(drop)
     }
 }

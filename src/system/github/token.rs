@@ -2,29 +2,40 @@
 
 use std::time::Duration;
 
+use super::{Client, Snag};
 use crate::model::agent::Env;
+use crate::model::config::Config;
 use crate::model::fault::Diagnostic;
-use crate::model::pull::{GITHUB, PullWatch, TOKEN_VARIABLES};
+use crate::model::pull::{GITHUB, TOKEN_VARIABLES};
+use crate::model::routine::Routine;
 use crate::system::load::Surroundings;
 use crate::system::os::helper::{Finished, Helper};
 use crate::system::os::keeper::Launch;
 
+pub async fn connect(host: &str, config: &Config, routine: &Routine) -> Result<Client, Snag> {
+    let around = Surroundings::of(config, Some(routine));
+    let refused = |diagnostic: Diagnostic| Snag::Refused(diagnostic.to_string(), None);
+    let (api, token) = (api_url(host, &around).map_err(refused)?, token(host, &around).await.map_err(refused)?);
+    let secrets = around.secrets(&config.secret_variables(routine), [token.clone()])?;
+    Client::new(api, token, secrets)
+}
+
 /// A token goes to no host that only a routine names.
-pub fn api_url(watch: &PullWatch, around: &Surroundings) -> Result<url::Url, Diagnostic> {
-    let fix = || format!("set GITHUB_API_URL in an `env_file`, to an address such as https://{}/api/v3", watch.host);
+pub fn api_url(host: &str, around: &Surroundings) -> Result<url::Url, Diagnostic> {
+    let fix = || format!("set GITHUB_API_URL in an `env_file`, to an address such as https://{host}/api/v3");
     let text = match around.value("GITHUB_API_URL") {
         Some(text) => text,
-        None if watch.host == GITHUB => "https://api.github.com".to_owned(),
-        None => return Err(Diagnostic::new(format!("the API of {} is not known", watch.host), fix())),
+        None if host == GITHUB => "https://api.github.com".to_owned(),
+        None => return Err(Diagnostic::new(format!("the API of {host} is not known"), fix())),
     };
     let url = url::Url::parse(&format!("{}/", text.trim_end_matches('/'))).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or_else(|| Diagnostic::new("GITHUB_API_URL is not a web address", fix()))
 }
 
-pub async fn token(watch: &PullWatch, around: &Surroundings) -> Result<String, Diagnostic> {
+async fn token(host: &str, around: &Surroundings) -> Result<String, Diagnostic> {
     let from_gh = async {
-        let host = ["--hostname", &watch.host].into_iter().filter(|_| watch.host != GITHUB);
+        let host = ["--hostname", host].into_iter().filter(|_| host != GITHUB);
         let args: Vec<_> = ["auth", "token"].into_iter().chain(host).collect();
         let gh = Helper::new(Launch::of(&around.find("gh", &Env::new())?, &args), Duration::from_secs(20));
         let said = gh.run().await.ok().filter(Finished::has_succeeded)?;

@@ -56,6 +56,8 @@ impl Db<'_> {
         let id = self.value("SELECT run FROM folded_runs WHERE id = ?", [id])?.unwrap_or(id);
         let (usage, children) = (self.spend_of(id, None)?, self.children(id)?);
         let branch = self.worktree(id)?.filter(|it| it.stage.has_branch()).map(|it| it.branch);
+        let (pr_url, pr_trouble) =
+            self.proposal(id)?.map(|it| (it.opened.map(|it| it.url), it.trouble)).unwrap_or_default();
         let sql = "SELECT *, (SELECT count(*) FROM passes WHERE run = ?1) AS passes, \
                    (SELECT status FROM passes WHERE run = ?1 AND status IS NOT NULL ORDER BY number DESC LIMIT 1) AS status, \
                    (SELECT iif(?2, substr(reply, 1, ?3), reply) FROM passes WHERE run = ?1 ORDER BY number DESC LIMIT 1) \
@@ -80,6 +82,9 @@ impl Db<'_> {
                 status: row.get("status")?,
                 reply: row.get("reply")?,
                 pull_request: row.get("pull")?,
+                issue: row.get("issue")?,
+                pr_url,
+                pr_trouble,
                 parent: row.get("parent")?,
                 item: row.get("item")?,
                 items: Some(Tally::of(&children)).filter(|tally| tally.total > 0),
@@ -164,6 +169,9 @@ impl Db<'_> {
                 trigger: row.get("cause").unwrap_or(Cause::Schedule),
                 state: row.get("state").unwrap_or(RunState::Ended),
                 reason: Some(format!("its record is damaged: {fault}")),
+                pr_url: None,
+                pr_trouble: None,
+                issue: None,
                 count: 1,
                 due_at,
                 last_due_at: due_at,

@@ -80,7 +80,13 @@ impl Db<'_> {
     pub fn undone_items(self, routine: &RoutineName, open: &[String]) -> Result<Vec<String>> {
         let sql = "DELETE FROM done_items WHERE routine = ? AND item NOT IN (SELECT value FROM json_each(?))";
         self.change(sql, params![routine, Json(open)])?;
-        let done = self.all("SELECT item FROM done_items WHERE routine = ?", [routine], |row| row.get(0))?;
+        self.new_items(routine, open)
+    }
+
+    /// The same, but nothing is forgotten: a tracker that is down lists nothing, and its tickets are not new afterwards.
+    pub fn new_items(self, routine: &RoutineName, open: &[String]) -> Result<Vec<String>> {
+        let sql = "SELECT item FROM done_items WHERE routine = ? AND item IN (SELECT value FROM json_each(?))";
+        let done = self.all(sql, params![routine, Json(open)], |row| row.get(0))?;
         let mut seen: HashSet<String> = done.into_iter().collect();
         Ok(open.iter().filter(|item| seen.insert((*item).clone())).cloned().collect())
     }

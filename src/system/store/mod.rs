@@ -15,6 +15,7 @@ mod loops;
 mod open;
 mod orders;
 mod outbox;
+mod proposals;
 mod providers;
 mod remote_steps;
 mod reservations;

@@ -25,7 +25,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/007_tokens.sql"),
     include_str!("migrations/008_pools_and_backlogs.sql"),
     include_str!("migrations/009_lifecycle.sql"),
-    include_str!("migrations/010_quotas.sql"),
+    include_str!("migrations/010_quotas_and_proposals.sql"),
 ];
 /// "loop"
 const APPLICATION_ID: i32 = 0x6c6f_6f70;

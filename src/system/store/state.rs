@@ -32,7 +32,7 @@ pub(super) fn state(row: &Row<'_>) -> Read<State> {
             Ok(WaitsFor::Quota) => Wait::Quota(AccountKey(row.get("parked_on")?)),
             Ok(WaitsFor::Pause) => Wait::Pause,
             Ok(WaitsFor::Brake) => Wait::Brake,
-            Ok(WaitsFor::Slot | WaitsFor::Folder) | Err(_) => return Err(unknown()),
+            Ok(WaitsFor::Slot | WaitsFor::Folder | WaitsFor::PullRequests) | Err(_) => return Err(unknown()),
         }),
     })
 }

@@ -23,6 +23,7 @@ use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
 use crate::model::notice::Item;
 use crate::model::period::Instant;
+use crate::model::proposal::Published;
 use crate::model::remedy::Remedy;
 use crate::model::run::Outcome;
 use crate::model::steering::Steer;
@@ -185,6 +186,10 @@ async fn to_its_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + S
 
 pub async fn merge(State(api): State<Api>, Path(id): Path<String>) -> Reply<Merge> {
     to_its_end(async move { branches::merge(&api, api.run_id(&id).await?, None).await }).await
+}
+
+pub async fn propose(State(api): State<Api>, Path(id): Path<String>) -> Reply<Published> {
+    to_its_end(async move { api.propose(api.run_id(&id).await?).await }).await
 }
 
 pub async fn latest(State(api): State<Api>, Path(name): Path<String>, headers: HeaderMap) -> Result<Response> {

@@ -26,6 +26,7 @@ use crate::model::fault::Fault;
 use crate::model::id::RoutineName;
 use crate::model::notice::Item;
 use crate::model::period::Instant;
+use crate::model::proposal::Published;
 use crate::model::run::Run;
 use crate::model::story::{Extension, Word};
 
@@ -145,6 +146,7 @@ pub fn shared() -> Vec<Route> {
         post("/v1/runs/{id}/attach", "Hold it, and give the command that opens its conversation", does::attach)
             .gives::<Attachment>(),
         post("/v1/runs/{id}/merge", "Merge its branch into what is checked out", does::merge).gives::<Merge>(),
+        post("/v1/runs/{id}/pr", "Open a pull request for its branch, or update it", does::propose).gives::<Published>(),
         post("/v1/runs/{id}/stop", "Cancel it", does::stop_run),
         say("/v1/runs/{id}/reply", "Answer its question", |text| Word::Reply(text.unwrap_or_default()))
             .takes::<TextRequest>(),

@@ -182,6 +182,11 @@ pub enum Verb {
         #[arg(value_name = "RUN|NAME")]
         run: Target,
     },
+    /// Push a run's branch and open a pull request for it, or bring its pull request up to date
+    Pr {
+        #[arg(value_name = "RUN|NAME")]
+        run: Target,
+    },
     /// Remove the worktrees of runs that have ended, and the branches that are merged
     Gc,
     /// Write a routine to start from; with no TEMPLATE, list them

@@ -1,4 +1,4 @@
-//! `loopctl diff`, `merge` and `gc`. They run git as the caller, and need no daemon.
+//! `loopctl diff`, `merge`, `pr` and `gc`. They need no daemon.
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::Cli;
 use super::style::{BAD, BOLD, BUSY, GOOD, paint, plain, warn};
 use crate::daemon::service::branches::{self, Action, Diff, Swept};
-use crate::model::fault::Result;
+use crate::model::fault::{FaultKind, Result};
 use crate::model::id::RunId;
 use crate::system::git;
 
@@ -47,6 +47,20 @@ impl Cli {
         let merge = branches::merge(&self.alone().await?, id, std::env::current_dir().ok()).await?;
         merge.warnings.iter().for_each(|warning| warn(warning));
         self.print(&merge, |it| plain(&it.text));
+        Ok(())
+    }
+
+    /// Through the daemon if there is one, which may be alone in having the token.
+    pub(super) async fn propose(&self, id: RunId) -> Result<()> {
+        self.refuse_inside_run()?;
+        branches::worktree_of(&self.places, id)?;
+        let published =
+            match self.client.change(reqwest::Method::POST, &format!("runs/{id}/pr"), &serde_json::json!({})).await {
+                Err(fault) if fault.kind == FaultKind::DaemonDown => self.alone().await?.propose(id).await?,
+                published => published?,
+            };
+        published.warnings.iter().for_each(|warning| warn(warning));
+        self.print(&published, |it| plain(it));
         Ok(())
     }
 

@@ -18,6 +18,7 @@ use crate::model::fan::Items;
 use crate::model::fault::Result;
 use crate::model::limit::{Unit, Window};
 use crate::model::metric::{Goal, Margin, Metric, Score};
+use crate::model::proposal::PrRules;
 use crate::model::routine::{Planner, Reviewer};
 use crate::model::text::{counted, quoted};
 use crate::model::worktree::WorktreeRules;
@@ -104,6 +105,7 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         ("protect", (!it.protect.is_empty()).then(|| plain(it.protect.join(", ")))),
         ("review", it.review.as_ref().map(reviewer)),
         ("approve", it.approve.then(|| "you have the last word".to_owned())),
+        ("pr", it.pr.as_ref().map(pr)),
         ("finishes", it.until.as_ref().filter(|_| it.finishes).map(|until| plain(format!("when {until}")))),
         ("agent", agent.map(who).or(nobody)),
         ("model", agent.and_then(model)),
@@ -186,12 +188,27 @@ fn listed(parts: impl IntoIterator<Item = Option<String>>) -> String {
 
 fn worktree(rules: &WorktreeRules, it: &Explanation) -> String {
     let for_pulls = it.on.iter().any(|on| on.source.parts().0 == "github_pr");
-    let usual = if it.repo.is_some() { "the default branch of `repo`" } else { "the last commit of `dir`" };
+    let usual = match (&it.repo, &it.pr) {
+        (Some(_), _) => "the default branch of `repo`",
+        (None, Some(_)) => "the pull request's base, as the remote has it",
+        (None, None) => "the last commit of `dir`",
+    };
     let base = if for_pulls { Some("the pull request's head") } else { rules.base.as_deref() };
     listed([
         Some(format!("a branch for each run, from {}", base.unwrap_or(usual))),
         (!rules.copy.is_empty()).then(|| format!("with a copy of {}", rules.copy.join(" and "))),
         rules.setup.as_ref().map(|setup| format!("after {}", quoted(setup))),
+    ])
+}
+
+fn pr(it: &PrRules) -> String {
+    let (kind, base) = (if it.draft { "a draft" } else { "one" }, it.base.as_deref().unwrap_or("the default branch"));
+    listed([
+        Some(format!("{kind} into {base} for each run that ends verified or reviewed")),
+        it.remote.as_ref().map(|remote| format!("through {remote}")),
+        (!it.labels.is_empty()).then(|| format!("labelled {}", it.labels.join(" and "))),
+        it.max_open.map(|most| format!("at most {most} open")),
+        it.babysit.then(|| "looked after until it is closed".to_owned()),
     ])
 }
 
@@ -214,6 +231,7 @@ fn each(it: &EachExplanation) -> String {
     };
     listed([
         Some(format!("a run for {items}, {} at once", it.parallel)),
+        it.once.then(|| "none that has succeeded before".to_owned()),
         it.reduce.as_ref().map(|it| format!("then {}", quoted(it))),
     ])
 }

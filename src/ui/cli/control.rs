@@ -11,7 +11,7 @@ use super::style::{self, BOLD, WARY, complain, paint, plain};
 use crate::daemon::command::{Change, Changed, Command, Receipt};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::{RoutineName, RunId, Target};
-use crate::model::run::{Cause, Run, RunState};
+use crate::model::run::{Cause, Run, RunState, WaitsFor};
 use crate::model::schedule_state::RoutineState;
 use crate::system::os::clock;
 
@@ -29,6 +29,8 @@ impl Cli {
         if !wait {
             let run = self.client.bare_run(id).await?;
             self.print(&run, |run| match run.state {
+                RunState::Waiting if run.waits_for == Some(WaitsFor::Quota) => super::runs::summary(run),
+                RunState::Queued if run.waits_for == Some(WaitsFor::PullRequests) => super::runs::summary(run),
                 RunState::Waiting => format!("{}\n`loopctl resume {name}` tries now", super::runs::summary(run)),
                 _ => format!("started run {} of {name}; `loopctl logs -f {}` follows it", run.id, run.id),
             });

@@ -68,6 +68,7 @@ pub const GROUPS: [Group; 7] = [
             ("install-service", "Write a systemd user unit"),
             ("reload", "Read the config and the routines again"),
             ("notify-test phone", "Send a test message"),
+            ("pr 12", "Open a pull request for a run's branch"),
             ("gc", "Clear away worktrees and merged branches"),
             ("token", "Make a token for the API"),
         ],

@@ -44,6 +44,7 @@ reject 12 the error case has no test
 diff 12 --stat
 diff 12 --pass 3
 merge 12
+pr 12
 gc
 init ralph night.toml
 init fix-tests --test ./run-tests.sh

@@ -9,14 +9,16 @@ use serde_json::json;
 use super::Cli;
 use super::style::{self, BOLD, paint, plain};
 use crate::model::fault::{Fault, Result};
+use crate::model::pull::GITHUB;
 use crate::model::text::{nearest, quoted};
+use crate::system::git::publish;
 use crate::system::project::{self, TO_FILL_IN, Tests};
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../routines/examples/", $name, ".toml")))),*] };
 }
 
-pub const TEMPLATES: [(&str, &str); 16] = templates![
+pub const TEMPLATES: [(&str, &str); 18] = templates![
     "fix-tests",
     "ralph",
     "spec",
@@ -27,6 +29,8 @@ pub const TEMPLATES: [(&str, &str); 16] = templates![
     "review-commits",
     "self-paced",
     "ticket-folder",
+    "issues",
+    "tracker",
     "babysitter",
     "health",
     "on-call",
@@ -44,6 +48,7 @@ const SMALL_PROGRAM: [(&str, &str); 3] = [
 
 /// What the examples have in place of the project's own.
 const EXAMPLE_COMMAND: &str = "\"cargo test -q\"";
+const ANY_REPOSITORY: &str = "github_issue = \"owner/repo\"";
 const BARE_WORKTREE: &str = "\nworktree = true";
 
 /// What its user says of the project's tests.
@@ -129,7 +134,16 @@ impl Cli {
         };
         let file = file.unwrap_or_else(|| format!("{name}.toml").into());
         let dir = file.parent().filter(|dir| *dir != Path::new("")).unwrap_or(Path::new("."));
-        let (text, tests, notes) = fitted(text, dir, given, !self.json && !file.exists());
+        let (mut text, tests, mut notes) = fitted(text, dir, given, !self.json && !file.exists());
+        if let Some(origin) = text.contains(ANY_REPOSITORY).then(|| publish::origin(dir)).flatten() {
+            let address = if origin.host == GITHUB {
+                origin.repository
+            } else {
+                format!("{}/{}", origin.host, origin.repository)
+            };
+            text = text.replace(ANY_REPOSITORY, &format!("github_issue = {}", as_toml(&address)));
+            notes.push(format!("It takes the issues of {address}."));
+        }
         create(&file, &text).map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => Fault::bad_input(format!("{} exists already", file.display()))
                 .fix(format!("name another: loopctl init {name} FILE")),

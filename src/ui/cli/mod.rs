@@ -121,6 +121,7 @@ pub fn main() -> Result<ExitCode> {
             Verb::Digest { since } => cli.digest(since).await.map(done),
             Verb::Diff { run, stat, pass } => cli.diff(cli.client.run_id(run).await?, stat, pass).await.map(done),
             Verb::Merge { run } => cli.merge(cli.client.run_id(run).await?).await.map(done),
+            Verb::Pr { run } => cli.propose(cli.client.run_id(run).await?).await.map(done),
             Verb::Gc => cli.gc().await,
             Verb::Init { template, file, given } => cli.init(template.as_deref(), file, given).map(done),
             Verb::Pause(which) => match which.target {

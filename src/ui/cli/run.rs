@@ -41,7 +41,7 @@ impl Cli {
         let run = work.await.map_err(|error| Fault::failed(format!("the run was cut off: {error}")))??;
         service.put_away(id, &run).await;
         self.print(&run, runs::summary);
-        Ok(if run.went_well() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if run.went_well() && run.pr_trouble.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 

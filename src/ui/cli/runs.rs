@@ -82,5 +82,7 @@ fn list(runs: &[Run], now: Timestamp) -> String {
 pub fn summary(run: &Run) -> String {
     let spent = if run.usage.tokens > Tokens(0) { format!(", {}", style::spent(&run.usage)) } else { String::new() };
     let reason = run.reason.as_ref().map(|reason| format!(": {}", plain(reason))).unwrap_or_default();
+    let reason =
+        reason + &super::story::pull_request(run).map(|it| format!("\npull request: {it}")).unwrap_or_default();
     format!("run {} of {}: {}{spent}{reason}", run.id, paint(BOLD, &run.routine), style::verdict(run))
 }

@@ -7,12 +7,17 @@ use crate::daemon::report::RunDetail;
 use crate::daemon::report::words::took;
 use crate::model::fan::Child;
 use crate::model::period::Period;
-use crate::model::run::{Outcome, Pass, RunState};
+use crate::model::run::{Outcome, Pass, Run, RunState};
 use crate::model::story::{Diffstat, Entry, Review, TimelineEvent};
 use crate::model::text::{counted, one_line};
 use crate::model::tokens::{Spend, Tokens, Usage};
 
 type Fact = (&'static str, Option<String>);
+
+pub fn pull_request(run: &Run) -> Option<String> {
+    let trouble = run.pr_trouble.as_ref().map(|why| paint(BAD, format!("not pushed or not opened: {why}")));
+    Some(run.pr_url.iter().map(plain).chain(trouble).collect::<Vec<_>>().join("\n")).filter(|it| !it.is_empty())
+}
 
 pub fn story(detail: &RunDetail, now: Timestamp) -> String {
     let run = &detail.run;
@@ -62,6 +67,8 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
             }),
         ),
         ("branch", detail.merged.then(|| "merged, and deleted".to_owned())),
+        ("issue", run.issue.as_ref().map(plain)),
+        ("pr", pull_request(run)),
         ("log", run.started_at.map(|_| plain(format!("`loopctl logs {}`, in {}", run.id, detail.folder.display())))),
     ]);
     let last = run.passes;

@@ -3,11 +3,14 @@
 use super::Workspace;
 use crate::model::fault::{Fault, Result};
 use crate::model::period::Period;
+use crate::model::proposal::{Hosted, PrRules};
 use crate::model::pull::{Fetched, PullWork};
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, WorkEnd};
 use crate::model::text::shell_word;
+use crate::system::git::publish::Remote;
 use crate::system::git::{self, Git, Remotes};
+use crate::system::load::Surroundings;
 use crate::system::os::keeper::Launch;
 use crate::system::os::runtime::blocking;
 
@@ -47,10 +50,21 @@ impl Workspace {
     }
 
     /// From now on the run's agents get no token for GitHub, and their `git push` fails: loopd does those things.
-    pub async fn keep_agents_off(&mut self, duty: &PullWork) -> Result<()> {
-        let settings = self.remotes(duty).await?.closing;
+    pub async fn keep_agents_off(&mut self) -> Result<()> {
+        let git = self.git_in_checkout();
+        let settings = blocking(move || Remotes::closing(&git)).await?;
         self.environment.keep_agents_off(settings);
         Ok(())
+    }
+
+    /// The last commit of the branch that its pull request will go into.
+    pub async fn fetch_base(&self, rules: PrRules, issues: Option<Hosted>) -> Result<String> {
+        let (git, run, around) = (self.git_in_checkout(), self.site.run, Surroundings::at(&self.config, &self.site));
+        blocking(move || {
+            let remote = Remote::of(&git, &rules, issues.as_ref(), &around, run)?;
+            remote.fetch(&remote.base(&rules)?)
+        })
+        .await
     }
 
     pub async fn fetch(&mut self, duty: &PullWork) -> Result<Result<Fetched, Stop>> {

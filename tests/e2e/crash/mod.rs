@@ -4,6 +4,8 @@
 
 #![cfg(debug_assertions)]
 
+#[path = "issue.rs"]
+mod every_commit_point_of_an_issue;
 mod promises;
 mod scene;
 mod workload;

@@ -81,6 +81,15 @@ fn keep_a_database_of_this_format() {
         "hook",
         "shell = 'grep -c 1.4 \"$LOOPD_EVENT_FILE\"'\non = [{ webhook = 'h', secret_env = 'GITHUB_TOKEN' }]",
     );
+    let tracker = crate::github::Github::with_tracker(home.path("remote.git"));
+    crate::issues::label(&tracker, 12, "Mend it");
+    let keys = format!(
+        "{}\npr = true\nloop.until = 'true'\nenv.GITHUB_API_URL = '{}'",
+        crate::issues::FROM_ISSUES,
+        tracker.url
+    );
+    home.add("issues", &agent("echo new > new; echo Done.", &keys));
+    crate::issues::await_comment(&tracker, 12, "pull/7");
     subscribe(&home);
     report(&home, 0.1, 0.9, 86_400);
     home.add("subscribed", &claude("work", "agent = 'claude'\naccess = 'read'\nuntil = 'false'"));

@@ -37,12 +37,17 @@ pub(super) fn plan_events(tx: &mut Tx<'_>, page: &Page) -> Result<Option<Timesta
         tx.db.hasten_events(name, now)?;
     }
     let is_active = record.standing.is_active();
-    let polls = is_active || (phase == Phase::Finished && tx.db.has_acts_due(name)?);
+    // A run that is at work in a paused routine still stops with its label, and still has its outcome told.
+    let has_issues =
+        || Ok::<_, Fault>(routine.tracker(None).is_some() && tx.db.live_issues(name)?.iter().any(|it| !it.is_settled));
+    let may_ask = phase != Phase::Removed && !record.standing.is_braked;
+    let polls = is_active || (phase == Phase::Finished && tx.db.has_acts_due(name)?) || (may_ask && has_issues()?);
     if page.stored.is_some() || !routine.on.is_empty() {
         tx.effects.push(Effect::Listen(Arc::clone(routine), record.revision, record.standing.state(), polls));
     }
     let open: Vec<_> = tx.db.open_runs_of(name)?.into_iter().filter(|run| run.cause != Cause::Foreground).collect();
-    let is_idle = is_active && open.iter().all(|run| run.state.awaits().is_some());
+    let is_idle = is_active && open.iter().all(|run| run.state.awaits().is_some() || run.waits_for_pull_requests());
+    let is_full = tx.ops(routine).room_for_proposals(&open)? == Some(0);
     if !is_idle && phase.state() != RoutineState::Finished && !is_changed {
         return Ok(None);
     }
@@ -55,6 +60,9 @@ pub(super) fn plan_events(tx: &mut Tx<'_>, page: &Page) -> Result<Option<Timesta
         };
         // Two runs on one branch would undo each other.
         if !is_idle || open.iter().any(|run| run.pull.is_some() && run.pull == queue.pull) {
+            continue;
+        }
+        if is_full && queue.pull.is_none() {
             continue;
         }
         let opening = pacing::opening(&subscription.pacing, &row.starts, now);
@@ -108,7 +116,8 @@ pub(super) fn pull_for_start(tx: &Tx<'_>, name: &RoutineName) -> Result<Option<P
     if let Some(queue) = tx.db.queues(name)?.into_iter().min_by_key(|queue| queue.ready_at) {
         return Ok(queue.pull);
     }
-    Ok(<[_; 1]>::try_from(tx.db.pulls(name)?).ok().map(|[only]| only.name))
+    let watched: Vec<_> = tx.db.pulls(name)?.into_iter().filter(|it| it.source != SourceId::babysit()).collect();
+    Ok(<[_; 1]>::try_from(watched).ok().map(|[only]| only.name))
 }
 
 pub(super) fn tell_followers(tx: &mut Tx<'_>, run: &Run) -> Result<()> {
@@ -163,6 +172,9 @@ pub(super) fn retry(tx: &mut Tx<'_>, which: &Retry) -> Result<()> {
         let obstacle = match page.routine.subscription(&event.source) {
             _ if !is_lost(&event) && event.state != EventState::Skipped => Some(format!("it is {}", event.state)),
             None => Some("its routine no longer has that trigger".to_owned()),
+            Some(_) if tx.ops(&page.routine).is_withdrawn(&event)? => {
+                Some("its issue does not ask for it; set the label anew".to_owned())
+            }
             Some(_) => is_closed.then(|| "its pull request is closed".to_owned()),
         };
         match (obstacle, which) {

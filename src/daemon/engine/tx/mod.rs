@@ -51,6 +51,8 @@ pub enum Effect {
     Watch(RoutineName, Option<PathBuf>),
     /// With whether to poll GitHub, which a finished routine does until its last replies are posted.
     Listen(Arc<Routine>, Revision, RoutineState, bool),
+    /// A pull request may be due, or may hold work back.
+    Publish,
     /// Its limits hold for its runs at work too.
     Revised(Arc<Routine>),
     /// For the runs at work.

@@ -79,6 +79,9 @@ pub(super) fn replan(tx: &mut Tx<'_>, page: &mut Page, left: Vec<Fate>) -> Resul
         events::plan_events(tx, page)?,
         tell_long_waits(tx, page, if is_overtaken { COSTLY_WAIT } else { LONG_WAIT })?,
     ];
+    if page.routine.worktree.is_some() && !tx.db.live_proposals_of(&page.record.name)?.is_empty() {
+        tx.effects.push(Effect::Publish);
+    }
     if page.stored.as_ref() != Some(&page.record) {
         tx.db.save_record(&page.record)?;
     }
@@ -143,7 +146,11 @@ pub(super) fn align_runs(tx: &mut Tx<'_>, page: &Page) -> Result<Busy> {
     let fan_out = open.iter().find_map(|run| run.family().or(is_about_to(run).then_some(run.id)));
     let asks = |run: &&OpenRun| run.state.awaits().is_some() && !run.is_owned();
     let mut busy = Busy { asking: open.iter().find(asks).map(|run| run.id), ..Busy::default() };
+    let mut room = tx.ops(&page.routine).room_for_proposals(&open)?;
     for run in open {
+        let wants_room = run.pull.is_none() && !run.has_begun();
+        let lacks_room = wants_room && room == Some(0);
+        room = room.map(|room| room.saturating_sub(wants_room.into()));
         let has_children = run.parallel.is_some() && tx.db.has_open_items(run.id)?;
         let hold = hold_on(tx, page, &run)?;
         // The earliest, as each may be waiting for another agent. Another routine's call may also bring a lower figure.
@@ -153,7 +160,8 @@ pub(super) fn align_runs(tx: &mut Tx<'_>, page: &Page) -> Result<Busy> {
         let is_second = run.parent.is_none() && fan_out.is_some_and(|id| id != run.id);
         let turn = match run.state {
             _ if is_second => Turn::EarlierRun,
-            State::Queued { turn, .. } => turn,
+            _ if lacks_room => Turn::PullRequests,
+            State::Queued { turn, .. } if turn != Turn::PullRequests => turn,
             _ => Turn::Slot,
         };
         // A routine's only time has no later one to stand for it.
@@ -169,7 +177,7 @@ pub(super) fn align_runs(tx: &mut Tx<'_>, page: &Page) -> Result<Busy> {
             _ => &mut busy.waiting,
         } = true;
         tx.effects.push(match run.state {
-            State::Queued { .. } if !is_second && !run.is_owned() => {
+            State::Queued { .. } if !is_second && !lacks_room && !run.is_owned() => {
                 let (routine, revision) = tx.revision_for(page, run.keeps_revision().then_some(run.revision));
                 Effect::Queue(Box::new(Ticket { routine: routine.for_run(run.parent.is_some()), run, revision }))
             }

@@ -125,6 +125,7 @@ impl World {
                 | Effect::Listen(..)
                 | Effect::Revised(_)
                 | Effect::Stop(..)
+                | Effect::Publish
                 | Effect::Tell(..)
                 | Effect::Ended(..)
                 | Effect::Turned(..) => {}

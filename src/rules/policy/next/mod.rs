@@ -140,8 +140,7 @@ fn before_work(routine: &Routine, progress: &RunProgress) -> Rule {
     settled(routine, progress)?;
     accepted(progress)?;
     // With a spec still to be written, nobody knows yet what the goal stands for.
-    // Nor does a goal that holds answer a reviewer's feedback.
-    let unless_done = || match progress.dialogue.plan == Plan::NotNeeded && progress.woken.duty.is_none() {
+    let unless_done = || match progress.dialogue.plan == Plan::NotNeeded && !is_asked_for(routine, progress) {
         true => reached(Gate::Goal, routine, progress)?.map_or_else(|| tried(routine, progress), end),
         false => Continue(()),
     };
@@ -157,6 +156,16 @@ fn before_work(routine: &Routine, progress: &RunProgress) -> Rule {
     }
     sounded(routine, progress)?;
     begun(routine, progress)
+}
+
+/// Tests that pass before any work do not answer a reviewer's feedback, an issue or a ticket.
+fn is_asked_for(routine: &Routine, progress: &RunProgress) -> bool {
+    let is_about_item = |leaf: &Check| leaf.command().is_some_and(|it| it.contains("LOOPD_ITEM"));
+    let is_ticket = routine.each.as_ref().is_some_and(|each| each.once)
+        && !routine.goals().flat_map(Check::leaves).any(is_about_item);
+    is_ticket
+        || progress.woken.duty.is_some()
+        || progress.woken.events.iter().any(|event| event.detail.issue().is_some())
 }
 
 /// A proof compares the commands with how they did at the start, in the folder that the work is done in.

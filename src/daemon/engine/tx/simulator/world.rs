@@ -216,7 +216,7 @@ impl<'a> World<'a> {
                 Effect::Ended(_, run) => self.witness.sees_end(&run),
                 Effect::Damaged(name, _, why) => panic!("{name} is damaged: {why}"),
                 Effect::Stop(runs, stop) => drivers::stop(self, &runs, stop),
-                Effect::Tell(..) | Effect::Watch(..) | Effect::Listen(..) | Effect::Turned(..) => {}
+                Effect::Publish | Effect::Tell(..) | Effect::Watch(..) | Effect::Listen(..) | Effect::Turned(..) => {}
             }
         }
         Ok(receipt)
