@@ -32,6 +32,7 @@ pub fn loopctl() -> ExitCode {
 /// Either binary starts copies of itself, under other names, for the work that needs a process of its own.
 fn run_as_helper() -> Option<ExitCode> {
     system::os::keeper::run_if_called()
+        .or_else(system::os::jail::porter::run_if_called)
         .or_else(work::builtin::run_if_called)
         .or_else(work::meter::prices::run_if_called)
 }

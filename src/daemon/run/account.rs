@@ -11,7 +11,9 @@ use crate::model::limit::{Ask, Gauge, Grant, Limit, Refusal};
 use crate::model::money::assumed_price_notice;
 use crate::model::notice::{Alert, Kind};
 use crate::model::quota::{QuotaLimits, QuotaState, Sighting};
+use crate::model::sandbox::Destination;
 use crate::model::step::Ledger;
+use crate::model::text::some_of;
 use crate::model::tokens::Call;
 use crate::model::tool::Denied;
 use crate::rules::budget;
@@ -74,6 +76,30 @@ impl Job {
                 self.warn(db, Alert::new(Kind::Warning, &format!("A tool was {}\n\n{}", it.remark, it.remedy)))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Once for each host and revision. If that cannot be recorded, the transcript still has it, and the step stands.
+    pub(super) async fn warn_of_refusals(&self, refused: &[Destination]) {
+        let Some(sandbox) = self.routine.sandbox.as_ref().filter(|_| !refused.is_empty()) else { return };
+        let (sandbox, refused) = (sandbox.clone(), refused.to_vec());
+        let warn = move |job: &Job, db: Db<'_>| {
+            let mut new = Vec::new();
+            for it in &refused {
+                let key = format!("host {}", it.rule());
+                new.extend(
+                    db.is_first_telling(Once::Denial(&job.routine.name, job.revision, &key))?.then(|| it.clone()),
+                );
+            }
+            if new.is_empty() {
+                return Ok(());
+            }
+            let (names, line) = (new.iter().map(ToString::to_string).collect::<Vec<_>>(), sandbox.line_allowing(&new));
+            let text = format!("The sandbox refused {}. If the run should reach that, set:\n\n{line}", some_of(&names));
+            job.warn(db, Alert::new(Kind::Warning, &text))
+        };
+        if let Err(fault) = self.record(warn).await {
+            tracing::warn!("a refused host could not be told of: {fault}");
         }
     }
 

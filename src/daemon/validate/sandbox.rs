@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::model::config::Config;
 use crate::model::fault::Diagnostic;
 use crate::model::routine::Routine;
-use crate::system::os::landlock;
+use crate::system::os::{jail, landlock};
 
 pub fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
     let Some(sandbox) = &routine.sandbox else { return Ok(()) };
@@ -34,5 +34,11 @@ pub fn sandbox(routine: &Routine, config: &Config, warnings: &mut Vec<String>) -
         missing
             .map(|path| format!("`writable` names {}, which is not there, and a run cannot make it", path.display())),
     );
+    let missing = sandbox.readable.iter().flatten().filter(|path| !path.exists());
+    warnings.extend(missing.map(|path| format!("`readable` names {}, which is not there", path.display())));
+    // No error, as the process that runs it may be another, and the cure needs no change to the routine.
+    if let Some(Err(lack)) = sandbox.needs_jail().then(jail::bubblewrap) {
+        warnings.push(format!("its runs will be refused, as {lack}"));
+    }
     Ok(())
 }

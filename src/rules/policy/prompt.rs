@@ -44,8 +44,17 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
             )
         }
     });
-    if routine.sandbox.is_some() {
+    if let Some(sandbox) = &routine.sandbox {
         parts.push("A sandbox refuses writes outside this folder, your notes and $TMPDIR.".to_owned());
+        parts.extend(
+            sandbox.readable.as_ref().map(|_| "It hides most of $HOME, and forgets what you put there.".to_owned()),
+        );
+        parts.extend(sandbox.network.as_ref().map(|rules| {
+            match rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ").as_str() {
+                "" => "It lets your commands reach no other machine.".to_owned(),
+                hosts => format!("It lets your commands reach only {hosts}, through $HTTPS_PROXY."),
+            }
+        }));
         let in_git =
             "`git commit` works, though it may complain of packed-refs.lock. New branches, tags and stashes do not.";
         parts.extend(routine.worktree.as_ref().map(|_| in_git.to_owned()));

@@ -10,7 +10,11 @@ pub fn sandbox(value: Value<'_>, paths: Paths<'_>) -> Result<Option<Sandbox>, Di
     if !value.is_table() {
         return Ok(switch(value, "{ writable = [\"~/.cargo\"] }")?.then(Sandbox::default));
     }
-    let table = value.table(&Keys { known: &["writable"], misplaced: &[] })?;
-    let writable = table.read("writable", |value| value.items().into_iter().map(|item| paths.path(item)).collect())?;
-    Ok(Some(Sandbox { writable: writable.unwrap_or_default() }))
+    let table = value.table(&Keys { known: &["writable", "readable", "network"], misplaced: &[] })?;
+    let places = |key| table.read(key, |value| value.items().into_iter().map(|item| paths.path(item)).collect());
+    Ok(Some(Sandbox {
+        writable: places("writable")?.unwrap_or_default(),
+        readable: places("readable")?,
+        network: table.read("network", |value| value.items().into_iter().map(Value::parse).collect())?,
+    }))
 }

@@ -2,8 +2,16 @@
 
 use serde_json::Value;
 
-use super::{list, table, text};
+use super::{like, list, table, text};
 
 pub fn sandbox() -> Value {
-    table([("writable", list(text()), "More places that it may write")])
+    table([
+        ("writable", list(text()), "More places that it may write"),
+        ("readable", list(text()), "All that it may read of your home, beside its folder and its agent's state"),
+        (
+            "network",
+            list(like(&["pypi.org", "*.pythonhosted.org", "localhost:5432"])),
+            "All the hosts that it may reach, beside its model",
+        ),
+    ])
 }

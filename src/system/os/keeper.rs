@@ -22,7 +22,8 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::processes::{is_parent_stopped, signal_descendants};
+use super::jail::Jail;
+use super::processes::{is_parent_stopped, kill_grandchildren, signal_descendants};
 use super::{descriptors, landlock};
 
 /// Without "loopd" in it, so that `pkill -9 loopd` leaves the keepers to clean up.
@@ -36,7 +37,7 @@ const SHORT_GRACE: Duration = Duration::from_millis(200);
 /// A process of another user, or one stuck in the kernel, must not hold a run open for ever.
 const GIVE_UP: Duration = Duration::from_secs(10);
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Launch {
     pub program: String,
     /// What it is told that it is called, if not `program`.
@@ -52,6 +53,9 @@ pub struct Launch {
     pub keeps_input_open: bool,
     /// If set, the only places where it may write.
     pub writable: Option<Vec<PathBuf>>,
+    /// If set, it says what may be written, in place of `writable`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jail: Option<Jail>,
     /// It spends nothing, and half its work is worse than all: it gets a moment to finish before it is asked to end.
     pub may_finish: bool,
 }
@@ -120,11 +124,11 @@ fn serve() -> io::Result<()> {
         let launch: Launch = serde_json::from_str(&line)?;
         // Before the start, so that an owner who does not get it knows that nothing has started.
         (&owner).write_all(b" ")?;
-        let may_finish = launch.may_finish;
+        let (may_finish, is_jailed) = (launch.may_finish, launch.jail.is_some());
         let stdin = launch.keeps_input_open.then(|| handed.next()).flatten();
         let farewell = match start(launch, stdin, stdout, stderr) {
             Ok(child) => {
-                let mut tree = Tree { child, exit: None, deaths: &deaths };
+                let mut tree = Tree { child, is_jailed, exit: None, deaths: &deaths };
                 let haste = tree.watch(&mut orders, &pleas);
                 if may_finish && tree.exit.is_none() {
                     tree.outlasts(GRACE);
@@ -170,10 +174,17 @@ fn signal_pipe(signals: &[i32]) -> io::Result<UnixStream> {
 }
 
 fn start(launch: Launch, stdin: Option<OwnedFd>, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Pid> {
-    let mut command = Command::new(&launch.program);
-    command.arg0(launch.name.as_ref().unwrap_or(&launch.program));
+    let name = launch.name.as_ref().unwrap_or(&launch.program);
+    let (mut command, writable, _porter) = match launch.jail {
+        Some(jail) => jail.command(&launch.program, name, launch.dir).map(|(it, porter)| (it, None, Some(porter)))?,
+        None => {
+            let mut command = Command::new(&launch.program);
+            command.arg0(name).current_dir(&launch.dir);
+            (command, launch.writable, None)
+        }
+    };
     // A group of its own, so that a script's `kill 0` spares the keeper.
-    command.args(&launch.args).args(&launch.raw_args).current_dir(&launch.dir).process_group(0);
+    command.args(&launch.args).args(&launch.raw_args).process_group(0);
     command.stdin(stdin.map_or(Stdio::null(), Stdio::from)).stdout(stdout).stderr(stderr);
     for (name, value) in launch.env {
         match value {
@@ -188,7 +199,7 @@ fn start(launch: Launch, stdin: Option<OwnedFd>, stdout: OwnedFd, stderr: OwnedF
         command.stdin(reader);
     }
     let mut spawn = move || command.spawn().map(|child| Pid::from_child(&child));
-    let Some(writable) = launch.writable else { return spawn() };
+    let Some(writable) = writable else { return spawn() };
     // On a thread of its own, so that the keeper stays outside.
     let confined =
         std::thread::Builder::new().spawn(move || landlock::confine_thread(&writable).and_then(|()| spawn()))?;
@@ -197,6 +208,8 @@ fn start(launch: Launch, stdin: Option<OwnedFd>, stdout: OwnedFd, stderr: OwnedF
 
 struct Tree<'a> {
     child: Pid,
+    /// The child is bubblewrap, whose own child is the parent of the program.
+    is_jailed: bool,
     exit: Option<Exit>,
     deaths: &'a UnixStream,
 }
@@ -238,6 +251,9 @@ impl Tree<'_> {
         let cut_short = self.exit.is_none();
         if alive {
             if haste == Haste::Now && cut_short {
+                if self.is_jailed {
+                    kill_grandchildren(self.child);
+                }
                 let _ = kill_process(self.child, Signal::KILL);
             }
             signal_descendants(&[Signal::TERM, Signal::CONT]);

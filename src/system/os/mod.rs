@@ -6,6 +6,7 @@ pub mod files;
 pub mod fs_watch;
 pub mod helper;
 pub mod http;
+pub mod jail;
 pub mod keeper;
 mod keeper_pool;
 pub mod landlock;

@@ -81,6 +81,13 @@ pub fn signal_descendants(signals: &[Signal]) {
     send(with_descendants(&table(), vec![own]).into_iter().filter(|pid| *pid != own), signals);
 }
 
+/// Kills the children of the children of `pid`.
+pub fn kill_grandchildren(pid: Pid) {
+    let table = table();
+    let is_one = |stat: &Stat| table.get(&stat.parent).is_some_and(|it| it.parent == pid.as_raw_nonzero().get());
+    send(table.iter().filter(|(_, stat)| is_one(stat)).map(|(pid, _)| *pid), &[Signal::KILL]);
+}
+
 /// Kills what a keeper that was itself killed has left: whatever carries `mark` or is in the keeper's session, with
 /// its descendants.
 pub fn kill_strays(mark: &str, keeper: Option<i32>) {

@@ -132,6 +132,8 @@ pub struct Facts {
 pub struct Login {
     /// What logs it in.
     pub command: &'static str,
+    /// Where it is renewed or used, beside the vendor's API.
+    pub hosts: &'static [&'static str],
     /// The proxy can pass it on.
     pub passes_the_proxy: bool,
     /// It goes to a `base_url` only with `send_login`.

@@ -52,11 +52,11 @@ impl Workspace {
         timeouts: Timeouts,
         ledger: &impl Ledger,
     ) -> Result<(WorkReport, bool)> {
-        let Plan { launch, mut decoder, proxy, provider, login, is_on_plan, turnstile } =
+        let Plan { launch, needs, mut decoder, proxy, provider, login, is_on_plan, turnstile } =
             self.plan(task, role, pass).await?;
         let account = Account::new(ledger, &self.site.prices, provider.as_deref(), is_on_plan);
         let quota = OptionFuture::from(login.map(|login| QuotaWatch::open(&account, login))).await;
-        let process = self.start(launch, timeouts).await?;
+        let process = self.start(launch, &needs, timeouts).await?;
         let mut record = Record::new(&mut self.transcript, &self.environment.secrets);
         let mut meter = Meter { account: &account, proxy: proxy.as_ref(), quota: quota.as_ref(), was_bypassed: false };
         let mut words = LiveWords::new(self.words.clone(), task.listens_after);

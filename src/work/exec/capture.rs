@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 
 use super::Workspace;
+use super::jail::Needs;
 use super::process::{Cut, Ended};
 use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
@@ -48,7 +49,7 @@ impl Workspace {
         env.push(("LOOPD_CASE".to_owned(), case.cloned()));
         let (args, writable) = (vec!["-c".to_owned(), script.to_owned()], self.writable(true, Vec::new()));
         let launch = Launch { program: "/bin/sh".to_owned(), args, env, writable, ..Launch::default() };
-        let mut process = self.start(launch, Timeouts { total: timeout, idle: None }).await?;
+        let mut process = self.start(launch, &Needs::default(), Timeouts { total: timeout, idle: None }).await?;
         let (mut stdout, mut is_cut, mut excerpt) = (Vec::new(), false, Excerpt::for_prompt());
         let [mut out, mut err] = [(); 2].map(|()| self.environment.secrets.stream());
         let farewell = loop {

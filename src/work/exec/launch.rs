@@ -1,10 +1,12 @@
 //! Making an agent ready to start: its route, its proxy, its variables and its files.
 
 use super::Workspace;
+use super::jail::Needs;
 use super::process::MAX_ARGUMENT;
 use super::turnstile::Turnstile;
 use crate::model::agent::{Access, Chosen, LoginKey, Meter, Payment, Profile, Wanted};
 use crate::model::fault::{Fault, Result};
+use crate::model::sandbox::{Destination, HostRule};
 use crate::model::step::{AgentTask, Role};
 use crate::model::text::one_line;
 use crate::rules::routine::env_file::looks_secret;
@@ -18,6 +20,7 @@ use crate::work::meter::{Proxy, Upstream};
 
 pub struct Plan {
     pub launch: Launch,
+    pub needs: Needs,
     pub decoder: Box<dyn Decoder>,
     pub proxy: Option<Proxy>,
     /// The address that its calls end up at, if that is known.
@@ -122,6 +125,7 @@ impl Workspace {
         let own = if setting.is_confined { agent::of(kind).own_state(profile, &setting) } else { Vec::new() };
         // It could not make them itself.
         own.iter().filter(|path| !path.ends_with(".claude.json")).for_each(|folder| _ = private_dir(folder));
+        let needs = Needs { hosts: model_hosts(profile, &route, proxy.as_ref()), state: own.clone() };
         let edits = task.access != Access::Read;
         let writable =
             if stands_in { Some(self.as_codex_would(edits, own, &mut env)?) } else { self.writable(edits, own) };
@@ -135,8 +139,26 @@ impl Workspace {
             writable,
             ..Launch::default()
         };
-        Ok(Plan { launch, decoder, proxy, provider: route.url, login: login.map(|it| it.key), is_on_plan, turnstile })
+        Ok(Plan {
+            launch,
+            needs,
+            decoder,
+            proxy,
+            provider: route.url,
+            login: login.map(|it| it.key),
+            is_on_plan,
+            turnstile,
+        })
     }
+}
+
+/// With a proxy, the provider itself stays out of reach, so no call can go around the meter.
+fn model_hosts(profile: &Profile, route: &Route, proxy: Option<&Proxy>) -> Vec<HostRule> {
+    let own = route.url.clone().filter(|_| route.payment != Some(Payment::Cloud));
+    let of_login = agent::of(profile.kind).facts().login.hosts.iter().map(|host| format!("https://{host}"));
+    let of_login = of_login.filter(|_| route.payment == Some(Payment::Subscription));
+    let urls = proxy.map(Proxy::url).or(own).into_iter().chain(of_login);
+    urls.filter_map(|url| Some(Destination::of_url(&url.parse().ok()?)?.exactly())).collect()
 }
 
 /// Behind a company's web proxy, the agent would send its calls there, and they would never reach loopd's.

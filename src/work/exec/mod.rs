@@ -11,6 +11,7 @@ mod guards;
 mod halting;
 mod http;
 mod ignores;
+mod jail;
 mod judge;
 mod launch;
 mod live_words;
@@ -35,7 +36,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 pub use self::capture::too_many;
 use self::environment::Environment;
@@ -47,6 +48,7 @@ use crate::model::agent::AccountKey;
 use crate::model::config::Config;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
+use crate::model::sandbox::Destination;
 use crate::model::steering::LiveWord;
 use crate::model::step::{Ledger, Role, Site, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::task::Subject;
@@ -56,6 +58,7 @@ use crate::model::trouble::ProviderError;
 use crate::rules::checklist::Checklist;
 use crate::system::git::{self, Bounds};
 use crate::system::os::files::private_file;
+use crate::system::os::jail::Refused;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
 use crate::system::os::stop::StopSignal;
@@ -86,6 +89,10 @@ pub struct Workspace {
     stop: StopSignal,
     words: watch::Receiver<Vec<LiveWord>>,
     last_look: Arc<Look>,
+    /// What its jails have turned away in the step that is under way, and in the one before.
+    refusals: Refused,
+    refused: Vec<Destination>,
+    git_identity: OnceCell<Vec<(String, Option<String>)>>,
 }
 
 impl Workspace {
@@ -106,6 +113,9 @@ impl Workspace {
             notes,
             words: watch::channel(Vec::new()).1,
             last_look: Arc::default(),
+            refusals: Refused::default(),
+            refused: Vec::new(),
+            git_identity: OnceCell::new(),
             conversation: match site.child_of {
                 Some(_) => places.run(site.run).join("conversation/kept.json"),
                 None => places.conversation(&site.routine),
@@ -146,6 +156,7 @@ impl Workspace {
         self.find_folder()?;
         self.prepare_notes()?;
         self.prepare_sandbox()?;
+        self.prepare_jail()?;
         self.environment.read_files(&self.site, &self.config)
     }
 
@@ -249,7 +260,7 @@ impl Workspace {
             let paths = report.changes.iter_mut().flat_map(|changes| &mut changes.paths);
             paths.for_each(|path| *path = self.environment.secrets.mask(path));
         }
-        report.remarks.extend(self.transcript.trouble());
+        report.remarks.extend(self.transcript.trouble().into_iter().chain(self.refusal_remark()));
         report
     }
 

@@ -4,9 +4,11 @@ use std::io::Write;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::Workspace;
+use super::jail::Needs;
 use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
 use crate::model::fault::{Fault, Result};
@@ -47,6 +49,8 @@ pub struct Process {
     /// One that has been asked to go is ended at this moment.
     leave_by: Option<Instant>,
     was_asked: bool,
+    /// Out of its jail's network.
+    _ways_out: JoinSet<()>,
 }
 
 impl Process {
@@ -156,11 +160,19 @@ pub struct Ran {
 }
 
 impl Workspace {
-    pub(super) async fn start(&self, launch: Launch, timeouts: Timeouts) -> Result<Process> {
+    pub(super) async fn spawn(&self, launch: Launch) -> Result<Supervised> {
+        let supervised = Supervised::spawn(launch, &self.mark, &self.locks).await;
+        supervised.map_err(|error| Fault::failed(format!("cannot start a process: {error}")))
+    }
+
+    /// One whose writes are confined gets the rest of the sandbox too.
+    pub(super) async fn start(&self, launch: Launch, needs: &Needs, timeouts: Timeouts) -> Result<Process> {
         self.find_folder()?;
-        let supervised =
-            Supervised::spawn(Launch { dir: self.site.dir.clone(), ..launch }, &self.mark, &self.locks).await;
-        let supervised = supervised.map_err(|error| Fault::failed(format!("cannot start a process: {error}")))?;
+        let launch = Launch { dir: self.site.dir.clone(), ..launch };
+        let (supervised, ways_out) = match self.jail().is_some() && launch.writable.is_some() {
+            true => Box::pin(self.spawn_jailed(launch, needs)).await?,
+            false => (self.spawn(launch).await?, JoinSet::new()),
+        };
         let now = Instant::now();
         Ok(Process {
             supervised,
@@ -172,6 +184,7 @@ impl Workspace {
             cut: None,
             leave_by: None,
             was_asked: false,
+            _ways_out: ways_out,
         })
     }
 
@@ -209,7 +222,7 @@ impl Workspace {
         timeouts: Timeouts,
     ) -> Result<Ran> {
         let env = [self.environment.changes(role, pass, &Env::new()), launch.env].concat();
-        let mut process = self.start(Launch { env, ..launch }, timeouts).await?;
+        let mut process = self.start(Launch { env, ..launch }, &Needs::default(), timeouts).await?;
 
         let (mut excerpt, mut hasher, mut counter) = match role {
             Role::Check => (Excerpt::for_prompt(), Some(Sha256::new()), Some(Counter::default())),

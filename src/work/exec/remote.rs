@@ -10,6 +10,7 @@ use super::Workspace;
 use crate::model::agent::Env;
 use crate::model::fault::{Fault, Result};
 use crate::model::pool::Bytes;
+use crate::model::sandbox::Destination;
 use crate::model::step::Stop;
 use crate::model::worktree::{Remains, Worktree};
 use crate::system::git::bundle::{self, Files};
@@ -26,6 +27,9 @@ pub struct Stance {
     pub notes: PathBuf,
     worktree_places: Option<Vec<PathBuf>>,
     variables: Env,
+    /// Where the step was not let connect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<Destination>,
 }
 
 /// A retired worktree.
@@ -40,7 +44,13 @@ pub struct Returned {
 impl Workspace {
     pub fn stance(&self) -> Stance {
         let (worktree_places, variables) = (self.worktree_places.clone(), self.environment.loopd.clone());
-        Stance { dir: self.site.dir.clone(), notes: self.notes.clone(), worktree_places, variables }
+        Stance {
+            dir: self.site.dir.clone(),
+            notes: self.notes.clone(),
+            worktree_places,
+            variables,
+            refused: self.refused.clone(),
+        }
     }
 
     pub fn adopt(&mut self, stance: Stance) {

@@ -38,9 +38,11 @@ macro_rules! steps {
         impl AnyStep {
             pub async fn perform(self, workspace: &mut Workspace, ledger: &impl Ledger) -> Result<AnyReport> {
                 // Boxed, or this future would be as large as the largest step's.
-                Ok(match self {
-                    $(Self::$name(step) => AnyReport::$name(Box::pin(step.perform(workspace, ledger)).await?.into())),*
-                })
+                let report = match self {
+                    $(Self::$name(step) => Box::pin(step.perform(workspace, ledger)).await.map(|it| AnyReport::$name(it.into()))),*
+                };
+                workspace.note_refusals();
+                report
             }
 
             /// What reads its report, when that has come from a worker.

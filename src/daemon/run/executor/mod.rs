@@ -180,7 +180,12 @@ impl Executor for Here {
         pass: u32,
         _: Option<Charge>,
     ) -> BoxFuture<'a, Result<AnyReport, Leave>> {
-        async move { Ok(step.perform(&mut self.0, &Account { job, pass }).await?) }.boxed()
+        async move {
+            let report = step.perform(&mut self.0, &Account { job, pass }).await;
+            job.warn_of_refusals(self.0.refused()).await;
+            Ok(report?)
+        }
+        .boxed()
     }
 
     fn retire(&mut self, tree: Worktree) -> BoxFuture<'_, Result<Retired>> {

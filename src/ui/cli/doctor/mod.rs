@@ -13,13 +13,13 @@ use serde::Serialize;
 use self::agents::agent;
 use super::Cli;
 use super::style::{BAD, BOLD, DIM, GOOD, WARY, paint, plain};
-use crate::daemon::report::{ChannelSetup, Reports, Setup, Status};
+use crate::daemon::report::{ChannelSetup, Reports, SandboxSetup, Setup, Status};
 use crate::model::agent::Env;
 use crate::model::config::Config;
 use crate::model::fault::Result;
 use crate::model::run::RunState;
 use crate::model::schedule_state::RoutineState;
-use crate::model::text::{counted, one_line};
+use crate::model::text::{counted, one_line, some_of};
 use crate::system::load::{self, Surroundings};
 use crate::system::os::helper::{Finished, Helper};
 use crate::system::os::keeper::Launch;
@@ -74,6 +74,7 @@ impl Cli {
         findings.extend([self.daemon(status), service().await, self.database()].into_iter().chain(temporal));
 
         let setup: Setup = self.client.read("setup", &[], |reports| Ok(reports.setup())).await.unwrap_or_default();
+        findings.extend(setup.sandbox.map(sandbox));
         let around = Surroundings::of(&config, None);
         findings.extend(join_all(setup.agents.into_iter().map(|it| agent(it, &config, &around))).await);
         if setup.channels.is_empty() {
@@ -181,6 +182,20 @@ async fn output_of(program: &Path, args: &[&str], env: &Env) -> Option<Finished>
 async fn first_line(program: &Path, args: &[&str]) -> Option<String> {
     let output = output_of(program, args, &Env::new()).await?;
     String::from_utf8_lossy(&output.stdout).lines().next().map(|line| one_line(line, 80))
+}
+
+fn sandbox(SandboxSetup { problem, needed_by }: SandboxSetup) -> Finding {
+    let finding = |level, detail| Finding::new("loopd", "sandbox", level, detail);
+    match problem {
+        None => finding(Level::Ok, "it can confine what a run writes, reads and reaches".to_owned()),
+        Some(problem) if needed_by.is_empty() => finding(Level::Absent, problem),
+        Some(problem) => {
+            let mut finding = finding(Level::Problem, problem);
+            let names: Vec<_> = needed_by.iter().map(ToString::to_string).collect();
+            finding.add(Level::Problem, [format!("until then, the runs of {} are refused", some_of(&names))]);
+            finding
+        }
+    }
 }
 
 fn channel(ChannelSetup { name, waiting, problem }: ChannelSetup) -> Finding {

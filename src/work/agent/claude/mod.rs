@@ -48,7 +48,13 @@ impl Agent for Claude {
             npm_package: Some("@anthropic-ai/claude-code"),
             cheap_model: Some("haiku"),
             unseen: "title and compaction calls are unseen until the pass ends",
-            login: Login { command: "claude auth login", passes_the_proxy: true, question, ..Login::default() },
+            login: Login {
+                command: "claude auth login",
+                hosts: &["platform.claude.com", "console.anthropic.com"],
+                passes_the_proxy: true,
+                question,
+                ..Login::default()
+            },
             insists_on_a_key: true,
             takes_turnstile: true,
             ..Facts::default()

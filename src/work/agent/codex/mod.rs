@@ -31,7 +31,14 @@ impl Agent for Codex {
             npm_package: Some("@openai/codex"),
             cheap_model: Some("gpt-6-luna"),
             unseen: "title and compaction calls that Codex does not record are unseen",
-            login: Login { command: "codex login", is_held_back: true, is_chatgpt: true, question, ..Login::default() },
+            login: Login {
+                command: "codex login",
+                hosts: &["chatgpt.com", "auth.openai.com"],
+                is_held_back: true,
+                is_chatgpt: true,
+                question,
+                ..Login::default()
+            },
             key_variable: Some("CODEX_API_KEY"),
             lists_its_servers: true,
             sandbox_trial: Some(&["sandbox", "--", "/bin/sh", "-c", ":"]),

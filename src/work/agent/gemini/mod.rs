@@ -53,7 +53,12 @@ impl Agent for Gemini {
             npm_package: Some("@google/gemini-cli"),
             cheap_model: Some("flash-lite"),
             unseen: "router and compaction calls are unseen until the pass ends",
-            login: Login { command: "gemini", is_held_back: true, ..Login::default() },
+            login: Login {
+                command: "gemini",
+                hosts: &["cloudcode-pa.googleapis.com", "oauth2.googleapis.com"],
+                is_held_back: true,
+                ..Login::default()
+            },
             insists_on_a_key: true,
             lists_its_servers: true,
             speaks_acp: true,

@@ -228,6 +228,7 @@ impl Remote {
                 if !transcript.is_empty() {
                     self.transcript.line(&transcript);
                 }
+                self.job.warn_of_refusals(stance.as_ref().map_or(&[], |it| &it.refused)).await;
                 self.stance = stance.or(self.stance.take());
                 return match yielded {
                     Yield::Report(report) => Ok(report),
