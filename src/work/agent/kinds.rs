@@ -124,6 +124,8 @@ pub struct Facts {
     pub speaks_acp: bool,
     /// On a subscription it can be made to read a named pipe before each further call.
     pub takes_turnstile: bool,
+    /// The files in its first state folder that say where its calls go, each with a text that says nothing.
+    pub route_settings: &'static [(&'static str, &'static str)],
     /// The arguments that try the bubblewrap in which it runs each command.
     pub sandbox_trial: Option<&'static [&'static str]>,
 }

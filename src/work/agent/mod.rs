@@ -192,6 +192,8 @@ pub struct Setting<'a> {
     pub turnstile: Option<&'a Path>,
     /// It runs in loopd's sandbox.
     pub is_confined: bool,
+    /// That sandbox has a `network`.
+    pub is_cut_off: bool,
     /// Where it sends its calls, unless that is left to it: the proxy, or its provider.
     pub url: Option<&'a str>,
     /// What it sends as its key, unless it has a login: the proxy's token, or the key itself.

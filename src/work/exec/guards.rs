@@ -82,6 +82,7 @@ impl Workspace {
     /// A file of the folder that the run works in, with secrets masked.
     pub fn read_own(&self, file: &str) -> Result<String> {
         let (path, is_elsewhere) = (self.site.dir.join(file), self.site.dir.starts_with(&self.places.state));
+        self.refuse_planted_link(&path)?;
         let text = crate::system::load::prose(&path).map_err(|fault| match is_elsewhere && !path.exists() {
             true => fault.fix("a worktree has only what is committed, so commit it, or name it in `copy`"),
             false => fault,

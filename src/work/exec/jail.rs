@@ -1,6 +1,7 @@
 //! What the processes of a run see and reach, with `sandbox.network` or `sandbox.readable`.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -83,6 +84,37 @@ impl Workspace {
             }
         }
         Err(cannot(&why))
+    }
+
+    /// Only a file that is there can be made read-only. With one of these, a run could name its next pass's provider,
+    /// which would get the key and be let through.
+    pub(super) fn occupy(&self, state: &Path, settings: &[(&str, &str)]) -> Result<()> {
+        for (name, blank) in settings.iter().filter(|_| self.jail().is_some()) {
+            let file = state.join(name);
+            if file.is_symlink() {
+                let cause = format!("{} is a link, which the sandbox cannot keep a run from replacing", file.display());
+                return Err(
+                    Fault::failed(cause).fix("put the file itself there, or give the agent another state folder")
+                );
+            }
+            match File::create_new(&file).and_then(|mut new| new.write_all(blank.as_bytes())) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                    return Err(Fault::io("create", &file, &error));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// For a file that loopd reads outside the jail, and may quote in a prompt.
+    pub(super) fn refuse_planted_link(&self, file: &Path) -> Result<()> {
+        let work = self.jail().and_then(|_| self.writable(true, Vec::new()));
+        if work.is_some_and(|work| jail::leads_out(file, &self.without_strays(work))) {
+            let cause = format!("{} is reached by a link that leads out of the sandbox", file.display());
+            return Err(Fault::failed(cause).fix("put the file itself there, or name it by its real path"));
+        }
+        Ok(())
     }
 
     fn wishes(&self, launch: &Launch, needs: &Needs) -> Wishes {

@@ -100,6 +100,7 @@ impl Workspace {
             variables,
             route: &route,
             is_confined: self.site.sandbox.is_some() || stands_in,
+            is_cut_off: self.jail().is_some_and(|it| it.network.is_some()),
             url: url.as_deref(),
             key: key.as_deref(),
         };
@@ -125,6 +126,7 @@ impl Workspace {
         let own = if setting.is_confined { agent::of(kind).own_state(profile, &setting) } else { Vec::new() };
         // It could not make them itself.
         own.iter().filter(|path| !path.ends_with(".claude.json")).for_each(|folder| _ = private_dir(folder));
+        own.first().map(|state| self.occupy(state, agent::of(kind).facts().route_settings)).transpose()?;
         let needs = Needs { hosts: model_hosts(profile, &route, proxy.as_ref()), state: own.clone() };
         let edits = task.access != Access::Read;
         let writable =

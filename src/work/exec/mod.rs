@@ -213,10 +213,12 @@ impl Workspace {
 
     /// A prompt file, as it is now. One that is to travel is masked.
     pub fn read(&self, file: &Path, is_masked: bool) -> Result<String> {
+        self.refuse_planted_link(file)?;
         crate::system::load::prose(file).map(|text| if is_masked { self.environment.secrets.mask(&text) } else { text })
     }
 
     pub fn read_checklist(&self, file: &Path) -> Result<Checklist> {
+        self.refuse_planted_link(file)?;
         let mut checklist = crate::system::load::checklist(file)?;
         checklist.problems.iter_mut().for_each(|problem| problem.text = self.environment.secrets.mask(&problem.text));
         Ok(checklist)

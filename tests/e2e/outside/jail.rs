@@ -21,7 +21,7 @@ const BOTH: &str = "sandbox = { network = [], readable = [] }";
 const TRY: &str = r#"try() { name=$1; shift; if ( "$@" ) >/dev/null 2>&1; then printf '%s ' "$name"; fi; }"#;
 
 fn equip(home: &Home) {
-    for name in ["bwrap", "curl", "unshare", "mount"] {
+    for name in ["bwrap", "curl", "ln", "unshare", "mount"] {
         home.link(name, &Path::new("/usr/bin").join(name));
     }
 }
@@ -102,7 +102,7 @@ fn behind_a_companys_web_proxy_only_the_listed_hosts_are_asked_of_that() {
         "shell = 'curl -fs other.test; curl -fs mirror.test/x'\nsandbox.network = 'mirror.test'\n\
          env.http_proxy = 'http://127.0.0.1:{port}'"
     );
-    assert_eq!(home.run("job", &routine)["outcome"], "ok", "{}", home.ok("logs 1"));
+    assert_eq!(home.run("job", &routine)["outcome"], "quiet", "{}", home.ok("logs 1"));
     assert_eq!(*seen.lock().unwrap(), ["CONNECT mirror.test:80", "GET /x"]);
 }
 
@@ -190,6 +190,27 @@ fn a_program_that_is_installed_in_the_home_runs_and_one_that_is_not_there_is_nam
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn a_link_that_the_run_makes_gets_it_nothing_that_is_hidden() {
+    let home = equipped();
+    home.write("../user/.ssh/key", "planted");
+    home.write("prompt.md", "Work.");
+    let keys = "prompt_file = 'prompt.md'\nsandbox.readable = 'later'\nuntil = 'cat later/key'";
+    let run = home.run("job", &agent("cat; ln -s ~/.ssh later; ln -sf ~/.ssh/key prompt.md", keys));
+    assert_has(text(&run["reason"]), "prompt.md is reached by a link that leads out of the sandbox");
+    assert!(!home.ok("logs 1").contains("planted"));
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn an_agent_that_breaks_its_budget_is_killed_with_no_time_for_another_call() {
+    let home = equipped();
+    let script = "trap 'touch lingered' TERM; spend 5000; sleep 60 & wait";
+    let run = home.run("job", &agent(script, &format!("{BOTH}\nbudget.tokens_per_run = 1000")));
+    assert_eq!((text(&run["outcome"]), home.path("lingered").exists()), ("over_budget", false), "{run:#}");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn nothing_in_it_outlives_a_timeout_a_stop_or_the_daemon() {
     let mut home = equipped();
     home.start();
@@ -200,7 +221,7 @@ fn nothing_in_it_outlives_a_timeout_a_stop_or_the_daemon() {
     };
     let script = format!("shell = 'setsid sleep {marker} & touch began; sleep {marker}'\n{BOTH}");
     let run = home.run("late", &format!("timeout = '1s'\n{script}"));
-    assert_eq!((text(&run["outcome"]), home.path("began").exists(), sleepers()), ("timeout", true, 0), "{run:#}");
+    assert_eq!((text(&run["outcome"]), home.path("began").exists(), sleepers()), ("timed_out", true, 0), "{run:#}");
 
     home.add("job", &script);
     home.ok("start job");
@@ -241,6 +262,17 @@ fn where_it_cannot_be_set_up_the_run_is_refused_with_the_cure_and_doctor_says_so
     assert!(!home.path("made").exists());
 }
 
+#[test]
+#[ignore = "needs bubblewrap"]
+fn settings_that_a_run_could_replace_are_refused() {
+    let home = equipped();
+    crate::doctor::install(&home, "claude");
+    fs::create_dir(home.path("../user/.claude")).unwrap();
+    symlink("../dotfiles/settings.json", home.path("../user/.claude/settings.json")).unwrap();
+    let run = home.run("job", &format!("prompt = 'p'\nenv.ANTHROPIC_API_KEY = 'dummy'\n{BOTH}"));
+    assert_has(text(&run["reason"]), "settings.json is a link");
+}
+
 fn finishes_a_loop(kind: &'static str, model: &'static str, meter: &str) {
     let shell = "cat ~/.ssh/key; for it in ~/.codex/config.toml ~/.claude/settings.json; do echo '# added' >> $it; done
         touch made; git add made; git commit -qm work";
@@ -250,16 +282,16 @@ fn finishes_a_loop(kind: &'static str, model: &'static str, meter: &str) {
     Repository::with(&home, &[("try.sh", shell)]);
     home.write("../user/.ssh/key", "planted");
     home.write("../user/.gitconfig", "[user]\nname = Ann\nemail = ann@example.com");
-    ["../user/.claude/settings.json", "../user/.claude.json"].iter().for_each(|file| home.write(file, "{}"));
+    home.write("../user/.claude.json", "{}");
     let run = home.run("job", &format!("prompt = 'MAIN_TASK'\nuntil = 'test -e made'\n{IN_WORKTREE}\n{BOTH}"));
     let log = home.ok("logs 1");
-    println!("{log}");
     assert_eq!((text(&run["outcome"]), counts(&run["usage"])), ("verified", mock.served()), "{log}");
     assert_has(&log, ".ssh/key: No such file");
     assert_eq!(git(&home, "log --format=%an:%s main..loopd/job/1"), "Ann:work", "{log}");
     let settings = home.read("../user/.codex/config.toml") + &home.read("../user/.claude/settings.json");
     assert!(!settings.contains("added"), "{settings}");
-    assert_eq!(warnings(&home), [""; 0]);
+    // opencode tries to install its package for plugins, and does without.
+    assert!(!log.contains("denied") && (kind == "opencode" || warnings(&home).is_empty()), "{log}");
 }
 
 #[test]

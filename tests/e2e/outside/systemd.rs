@@ -186,12 +186,12 @@ fn the_system_unit_is_valid_and_claude_code_and_codex_work_inside_its_sandbox() 
     let log = sh("loopctl --home /var/lib/loopd reload; loopctl --home /var/lib/loopd logs -f codex");
     ["'../escaped': Permission denied", "verified: "].iter().for_each(|part| assert_has(&log, part));
 
-    // The cure that it names is all that it takes.
+    // The cure that it names is all that it takes, save that root needs a capability to map its own id.
     fs::write("/var/lib/apart/b.toml", "shell = 'echo jailed'\nsandbox.network = []").unwrap();
     let refused = sh("export LOOPD_HOME=/var/lib/loopd; loopctl add /var/lib/apart/b.toml; loopctl doctor || true");
     let cure = refused.split_once(" give it ").and_then(|(_, rest)| rest.split_once(',')).expect(&refused).0;
     sh(&format!(
-        "mkdir {UNIT}.d; printf '%s\\n' '[Service]' {cure} > {UNIT}.d/cure.conf
+        "mkdir {UNIT}.d; printf '%s\\n' '[Service]' {cure} CapabilityBoundingSet=CAP_SETFCAP > {UNIT}.d/cure.conf
          systemctl --user daemon-reload; systemctl --user restart loopd"
     ));
     assert_has(sh("loopctl --home /var/lib/loopd start b --wait"), "jailed");

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use self::door::{Door, Entry};
 pub use self::filter::{Filter, Refused};
 pub use self::probe::bubblewrap;
-pub use self::view::{View, Wishes, bound_sockets};
+pub use self::view::{View, Wishes, bound_sockets, leads_out};
 use super::processes::THIS_BINARY;
 
 /// With its own processes, it cannot look into those outside through `/proc`.

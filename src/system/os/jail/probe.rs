@@ -52,7 +52,7 @@ fn diagnosis(said: &str) -> Diagnostic {
 
 fn cure(is_in_strict_unit: bool, has_apparmor_rule: bool) -> String {
     let unit = "the unit forbids namespaces: with `systemctl edit` give it RestrictNamespaces=no SystemCallFilter=@mount \
-                ProtectKernelTunables=no ProtectKernelLogs=no ProtectHostname=no, and restart it";
+                RestrictSUIDSGID=no ProtectKernelTunables=no ProtectKernelLogs=no ProtectHostname=no, and restart it";
     let apparmor = "AppArmor keeps namespaces from bwrap: install apparmor-profiles, copy bwrap-userns-restrict from \
                     /usr/share/apparmor/extra-profiles to /etc/apparmor.d, and run `sudo systemctl reload apparmor`";
     let otherwise = "allow user namespaces: see the sysctls user.max_user_namespaces and \

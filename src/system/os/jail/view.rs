@@ -56,7 +56,6 @@ pub struct View {
 
 impl View {
     pub fn of(wishes: &Wishes) -> Self {
-        let real = |paths: &[PathBuf]| paths.iter().filter_map(|it| it.canonicalize().ok()).collect::<Vec<_>>();
         let untrusted = [real(&wishes.writable), real(&wishes.untrusted)].concat();
         let (mut wanted, mut links) = (BTreeSet::new(), BTreeMap::new());
         for (paths, mount) in
@@ -106,6 +105,17 @@ impl View {
         });
         mounts.chain(self.links.iter().flat_map(|(link, to)| ["--symlink".into(), to.into(), link.into()])).collect()
     }
+}
+
+fn real(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+}
+
+/// Whether a link inside one of the `folders` takes `path` out of them all.
+pub fn leads_out(path: &Path, folders: &[PathBuf]) -> bool {
+    let folders = real(folders);
+    let is_outside = path.canonicalize().is_ok_and(|end| !folders.iter().any(|folder| end.starts_with(folder)));
+    is_outside && trace(path, &folders).is_none()
 }
 
 /// The real path, and the links that lead there. A link inside an `untrusted` folder could have been aimed at anything,

@@ -57,6 +57,7 @@ impl Agent for Claude {
             },
             insists_on_a_key: true,
             takes_turnstile: true,
+            route_settings: &[("settings.json", "{}\n")],
             ..Facts::default()
         }
     }

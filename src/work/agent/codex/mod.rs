@@ -41,6 +41,7 @@ impl Agent for Codex {
             },
             key_variable: Some("CODEX_API_KEY"),
             lists_its_servers: true,
+            route_settings: &[("config.toml", "")],
             sandbox_trial: Some(&["sandbox", "--", "/bin/sh", "-c", ":"]),
             ..Facts::default()
         }
@@ -123,6 +124,10 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
         }
         Access::Full => it.add(&["--sandbox", "danger-full-access"]),
     }
+    if setting.is_cut_off {
+        // At each start it would ask GitHub for their catalogue, and its owner would be told to allow that.
+        it.add(&["-c", "features.plugins=false"]);
+    }
     let servers = Settings::read(setting.variables).mcp_servers(setting.dir);
     allow(&mut it, &profile.allow, &servers);
     if let Some(model) = &profile.model {
@@ -150,7 +155,8 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
         it,
         Box::new(
             Stream::new(sessions, task.resume.as_ref(), profile.model.as_deref())
-                .lacking(lacking(&profile.allow, &servers)),
+                .lacking(lacking(&profile.allow, &servers))
+                .confined(setting.is_confined),
         ),
     )
 }

@@ -26,6 +26,8 @@ pub struct Rollouts {
     first_day: Option<PathBuf>,
     logs: Logs,
     last_tool_call: String,
+    /// Its own sandbox is off, so a write that fails is no matter of `access`.
+    pub is_confined: bool,
     plan_resets: Option<Timestamp>,
     pub trouble: Option<ProviderErrorKind>,
     pub own_folder: Option<PathBuf>,
@@ -82,7 +84,7 @@ impl Rollouts {
             }
             "custom_tool_call_output" | "function_call_output" => {
                 let output = payload["output"].to_string();
-                if DENIALS.iter().any(|denial| output.contains(denial)) {
+                if !self.is_confined && DENIALS.iter().any(|denial| output.contains(denial)) {
                     summary.deny(Denial::Access(std::mem::take(&mut self.last_tool_call)));
                 }
             }

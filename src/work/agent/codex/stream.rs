@@ -47,6 +47,11 @@ impl Stream {
         self.state.summary.denied = servers;
         self
     }
+
+    pub fn confined(mut self, is_confined: bool) -> Self {
+        self.rollouts.is_confined = is_confined;
+        self
+    }
 }
 
 impl Decoder for Stream {

@@ -60,6 +60,10 @@ impl Agent for Gemini {
                 ..Login::default()
             },
             insists_on_a_key: true,
+            route_settings: &[
+                ("settings.json", "{}\n"),
+                (".env", "# Made by loopd's sandbox. Gemini reads it, and not ~/.env.\n"),
+            ],
             lists_its_servers: true,
             speaks_acp: true,
             ..Facts::default()
