@@ -124,6 +124,8 @@ pub struct Facts {
     pub speaks_acp: bool,
     /// On a subscription it can be made to read a named pipe before each further call.
     pub takes_turnstile: bool,
+    /// The files in its first state folder that say where its calls go, each with a text that says nothing.
+    pub route_settings: &'static [(&'static str, &'static str)],
     /// The arguments that try the bubblewrap in which it runs each command.
     pub sandbox_trial: Option<&'static [&'static str]>,
 }
@@ -132,6 +134,8 @@ pub struct Facts {
 pub struct Login {
     /// What logs it in.
     pub command: &'static str,
+    /// Where it is renewed or used, beside the vendor's API.
+    pub hosts: &'static [&'static str],
     /// The proxy can pass it on.
     pub passes_the_proxy: bool,
     /// It goes to a `base_url` only with `send_login`.

@@ -31,9 +31,17 @@ impl Agent for Codex {
             npm_package: Some("@openai/codex"),
             cheap_model: Some("gpt-6-luna"),
             unseen: "title and compaction calls that Codex does not record are unseen",
-            login: Login { command: "codex login", is_held_back: true, is_chatgpt: true, question, ..Login::default() },
+            login: Login {
+                command: "codex login",
+                hosts: &["chatgpt.com", "auth.openai.com"],
+                is_held_back: true,
+                is_chatgpt: true,
+                question,
+                ..Login::default()
+            },
             key_variable: Some("CODEX_API_KEY"),
             lists_its_servers: true,
+            route_settings: &[("config.toml", "")],
             sandbox_trial: Some(&["sandbox", "--", "/bin/sh", "-c", ":"]),
             ..Facts::default()
         }
@@ -116,6 +124,10 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
         }
         Access::Full => it.add(&["--sandbox", "danger-full-access"]),
     }
+    if setting.is_cut_off {
+        // At each start it would ask GitHub for their catalogue, and its owner would be told to allow that.
+        it.add(&["-c", "features.plugins=false"]);
+    }
     let servers = Settings::read(setting.variables).mcp_servers(setting.dir);
     allow(&mut it, &profile.allow, &servers);
     if let Some(model) = &profile.model {
@@ -143,7 +155,8 @@ fn invocation(task: &AgentTask, setting: &Setting<'_>) -> (Invocation, Box<dyn D
         it,
         Box::new(
             Stream::new(sessions, task.resume.as_ref(), profile.model.as_deref())
-                .lacking(lacking(&profile.allow, &servers)),
+                .lacking(lacking(&profile.allow, &servers))
+                .confined(setting.is_confined),
         ),
     )
 }
