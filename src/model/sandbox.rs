@@ -202,7 +202,7 @@ impl FromStr for HostRule {
         let Some((host, port)) = parsed.filter(|(host, _)| below.is_none() || matches!(host, HostName::Name(_))) else {
             let fix = match text {
                 "*" => "leave `network` out to allow every host",
-                _ => "write it like \"pypi.org\", \"*.pythonhosted.org\" or \"localhost:5432\", with no scheme or path",
+                _ => "write it like \"example.org\", \"*.example.org\" or \"localhost:5432\", with no scheme or path",
             };
             return Err(Diagnostic::new(format!("{} is not a host", quoted(text)), fix));
         };

@@ -76,6 +76,9 @@ pub struct Worktree {
     /// Those that held its work when the folder was removed, so that they are not taken for a merge.
     #[serde(default)]
     pub agents_branches: Vec<String>,
+    /// Its run has a sandbox that it must not get out of by way of loopd's git.
+    #[serde(default)]
+    pub is_jailed: bool,
 }
 
 /// What is left of a worktree once its folder has gone.
@@ -104,6 +107,8 @@ pub struct Purpose {
     pub rules: WorktreeRules,
     pub papers: Vec<String>,
     pub is_measured: bool,
+    #[serde(default)]
+    pub is_jailed: bool,
 }
 
 impl Worktree {

@@ -1,10 +1,12 @@
 //! Text or state in, a decision out. Nothing here reads a clock, a file or the network, or is async.
 
+pub mod address;
 pub mod alert;
 pub mod budget;
 pub mod chat;
 pub mod checklist;
 pub mod forge;
+pub mod harmless;
 pub mod lifecycle;
 pub mod mask;
 pub mod policy;

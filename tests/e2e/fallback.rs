@@ -116,3 +116,15 @@ fn a_fallback_that_cannot_work_costs_no_pass_and_the_run_waits_for_its_own_agent
     home.add("job", &claude("work; touch done; finish Done.", &format!("{keys}\nbudget.quota_week = '95%'")));
     until("its end", || home.runs("job")[0]["outcome"] == "verified");
 }
+
+#[test]
+fn a_fallback_that_cannot_start_is_passed_over_and_named() {
+    let mut home = subscribed();
+    let broken = "[agents.broken]\nkind = 'acp'\ncommand = ['sh', '-c', 'echo not logged in >&2; exit 3']\n";
+    home.write("../home/config.toml", script("local", "touch done; echo Done.") + broken);
+    report(&home, 0.95, 0.1, 9999);
+    home.start();
+    home.add("job", &claude("work", &format!("fallback = ['broken', 'local']\n{LOOP}")));
+    assert_eq!(home.await_run("job", "ended")["outcome"], "verified");
+    assert_has(warnings(&home).concat(), "The fallback `broken` cannot work");
+}

@@ -217,7 +217,7 @@ fn children_that_end_while_others_start_are_each_started_once() {
 #[test]
 fn with_once_a_ticket_that_has_succeeded_is_never_done_again_and_one_that_failed_is() {
     let home = Home::started();
-    let script = "echo \"$LOOPD_ITEM\" >> \"$HOME/done\"; [ -e \"broken-$LOOPD_ITEM\" ] && exit 1; echo Did it.";
+    let script = "echo \"$LOOPD_ITEM\" >> \"$HOME/done\"; [ -e \"broken-$LOOPD_ITEM\" ] && exit 1; touch \"did-$LOOPD_ITEM\"; echo Did it.";
     // Its goal holds before any work, as a project's tests do.
     let keys = "cron = '@yearly'\neach = { shell = 'cat tickets', once = true }\nloop = { until = '! test -e broken-$(tail -1 ~/done)', max_passes = 1 }";
     home.add("job", &agent(script, keys));

@@ -115,7 +115,8 @@ fn unproved_work_waits_for_its_owner_and_a_continued_run_keeps_a_persons_commits
     assert_eq!(on_remote(&home, "rev-parse loopd/job/1"), before);
     // What it takes back does not return with the merge.
     ["checkout -q main -- code", "rm -q other", "commit -q --amend --allow-empty -m again"]
-        .map(|it| git(&home, &format!("-C ../mine {it}")));
+        .iter()
+        .for_each(|it| drop(git(&home, &format!("-C ../mine {it}"))));
     home.ok("pr 1");
     assert_eq!(on_remote(&home, "ls-tree --name-only loopd/job/1 other half"), "half");
     assert_eq!((on_remote(&home, "show loopd/job/1:code"), pulls(&github).len()), ("by a person".to_owned(), 1));
@@ -140,8 +141,8 @@ fn a_refusal_names_the_permission_and_keeps_the_branch_and_a_secret_is_not_pushe
     assert_eq!(home.json("pr 1")["created"], true);
     assert_eq!(home.json("show 1")["pr_trouble"], Value::Null);
 
-    let leak =
-        format!("echo fixed > code; grep TOKEN \"$LOOPD_HOME/secrets.env\" > leak; {COMMIT}; rm leak; echo Done.");
+    let leak = format!("echo fixed > code; echo $LONG > leak; {COMMIT}; rm leak; echo Done.");
+    home.write("../home/secrets.env", home.read("../home/secrets.env") + "\nLONG=a-secret-of-some-length");
     home.write("leaky.toml", agent(&leak, &format!("{GOAL}\npr = true")));
     let run = home.ctl("run leaky.toml");
     assert_has(run.out, "hold one of your secrets");

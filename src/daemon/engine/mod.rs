@@ -336,10 +336,6 @@ impl Engine {
         if !self.config.channels.is_empty() {
             self.bell.notify_one();
         }
-        if !receipt.routines.is_empty() {
-            // The brake may have been released.
-            self.publisher.notify_one();
-        }
         journal::changes(&receipt);
         let removed = receipt.routines.iter().filter(|changed| changed.change == Change::Removed);
         effects.into_iter().for_each(|effect| self.apply(effect));

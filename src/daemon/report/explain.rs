@@ -139,7 +139,7 @@ pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp
     let runs = runs_a_day(&table, checklist.as_ref(), now);
     let (agent, price) = is_here.then(|| agent_of(routine, config, runs)).flatten().unzip();
     let others =
-        (is_here && routine.calls_model()).then(|| agents_of(routine, config, places, now)).unwrap_or_default();
+        if is_here && routine.calls_model() { agents_of(routine, config, places, now) } else { Default::default() };
     // A judge of its own, or a fallback, may cost more than the agent does.
     let price =
         price.flatten().filter(|_| routine.advisers().iter().all(Option::is_none) && others.fallback.is_empty());

@@ -37,7 +37,7 @@ pub use self::fallback::FallbackExplanation;
 pub use self::overview::Waiting;
 pub use self::quota::QuotaStatus;
 pub use self::replies::HasReplies;
-pub use self::setup::{AgentSetup, ChannelSetup, Setup};
+pub use self::setup::{AgentSetup, ChannelSetup, SandboxSetup, Setup};
 pub use self::status::{RoutineStatus, Status};
 pub use self::tasks::{Passage, TaskTimes};
 pub use self::transcript::{Piece, Prompt, pass_of};

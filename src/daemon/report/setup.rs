@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Reports;
 use crate::model::agent::{Env, Metering, Payment, Profile};
+use crate::model::id::RoutineName;
 use crate::model::notice::Channel;
+use crate::rules::routine;
 use crate::system::load::Surroundings;
-use crate::system::os::clock;
+use crate::system::os::{clock, jail};
 use crate::system::store;
 use crate::work::agent::choice;
 
@@ -15,6 +17,16 @@ use crate::work::agent::choice;
 pub struct Setup {
     pub agents: Vec<AgentSetup>,
     pub channels: Vec<ChannelSetup>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxSetup>,
+}
+
+/// Whether `sandbox.network` and `sandbox.readable` can be enforced.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct SandboxSetup {
+    pub problem: Option<String>,
+    /// The routines that set either, and run on this machine.
+    pub needed_by: Vec<RoutineName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -76,6 +88,21 @@ impl Reports {
         Setup {
             agents: self.config.agents.iter().map(agent).collect(),
             channels: self.config.channels.iter().map(channel).collect(),
+            sandbox: Some(self.sandbox_setup()),
+        }
+    }
+
+    fn sandbox_setup(&self) -> SandboxSetup {
+        let needed_by = store::read(&self.places.database(), |db| {
+            let needs_it = |name: &RoutineName| {
+                let parsed = db.newest_snapshot(name).and_then(|it| routine::parse(&it));
+                parsed.is_ok_and(|it| it.routine.pool.is_none() && it.routine.sandbox.is_some_and(|it| it.needs_jail()))
+            };
+            Ok(db.records()?.into_iter().map(|record| record.name).filter(needs_it).collect())
+        });
+        SandboxSetup {
+            problem: jail::bubblewrap().err().map(|it| it.to_string()),
+            needed_by: needed_by.unwrap_or_default(),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::model::id::RunId;
 use crate::model::pull::Push;
 use crate::model::run::Cause;
 use crate::model::text::clipped;
-use crate::rules::forge::harmless;
+use crate::rules::harmless;
 use crate::rules::policy::{Bar, RunProgress};
 use crate::system::git;
 use crate::system::store::Db;

@@ -18,6 +18,7 @@ use crate::model::period::Period;
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, Task, WorkEnd, WorkReport, WorkStep};
 use crate::model::story::{Progress, TimelineEvent};
+use crate::model::trouble::{ProviderError, ProviderErrorKind};
 use crate::rules::budget;
 use crate::rules::lifecycle::Turn;
 use crate::rules::policy::{self, Bar, RunProgress, prompt};
@@ -227,6 +228,15 @@ async fn end_pass(
         && let Some(gauge) = budget::exceeded(&job.record(|job, db| job.gauges(db)).await?)
     {
         report.end = WorkEnd::OverBudget(Refusal::Spent(gauge));
+    }
+    // A fallback that fails before it has spent or said anything cannot start, and that says nothing of the task.
+    if let WorkEnd::Failed(why) = &report.end
+        && worker.as_ref().is_some_and(|(_, agent)| agent.is_fallback)
+        && failure.is_none()
+        && report.reply.is_empty()
+        && job.record(move |job, db| db.spend_of(job.id, Some(pass))).await?.tokens.0 == 0
+    {
+        report.end = WorkEnd::Troubled(ProviderError::new(ProviderErrorKind::Unreachable, why));
     }
     let setback = worker.and_then(|(lined_up, agent)| Setback::after(run, &lined_up, &agent, &report.end));
     let tries_again = setback.as_ref().is_some_and(Setback::tries_again);

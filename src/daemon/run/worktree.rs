@@ -42,6 +42,10 @@ pub(super) async fn current(run: &mut Session) -> Result<Option<Worktree>> {
 pub(super) async fn settle(run: &mut Session) -> Result<(), Leave> {
     let routine = &Arc::clone(&run.job.routine);
     if let Some(rules) = &routine.worktree {
+        // Until here only the owner's own commands have run, such as a `when` that asks GitHub.
+        if routine.acts_on_github() {
+            run.executor.here()?.withhold_tokens();
+        }
         enter(run, rules).await?;
     }
     let planner = routine.looping.as_ref().and_then(|looping| looping.plan.as_ref());
@@ -81,7 +85,9 @@ async fn enter(run: &mut Session, rules: &WorktreeRules) -> Result<(), Leave> {
                 (base, _) => base,
             };
             let rules = WorktreeRules { base, ..rules.clone() };
-            let purpose = Purpose { rules, papers: job.routine.papers(), is_measured: job.routine.metric().is_some() };
+            let is_jailed = job.routine.sandbox.as_ref().is_some_and(|it| it.needs_jail());
+            let purpose =
+                Purpose { rules, is_jailed, papers: job.routine.papers(), is_measured: job.routine.metric().is_some() };
             let away = run.executor.whereabouts();
             Worktree { away, ..run.step(PlanWorktree { purpose }).await? }
         }

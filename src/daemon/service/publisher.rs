@@ -106,7 +106,11 @@ impl Service {
 
 /// What is due, and the routines that are held. Under the brake nothing leaves this machine.
 fn agenda(db: Db<'_>, config: &Config) -> Result<(Vec<RunId>, BTreeMap<RoutineName, Arc<Routine>>)> {
-    let live = if db.is_braked()? { Vec::new() } else { db.live_proposals()? };
+    let mut live = db.live_proposals()?;
+    if db.is_braked()? {
+        let is_freed = |name| db.named(name).is_ok_and(|it| it.standing.is_active());
+        live = live.iter().filter(|it| is_freed(&it.routine)).cloned().collect();
+    }
     let mut held = BTreeMap::new();
     for name in live.iter().map(|it| &it.routine).collect::<BTreeSet<_>>() {
         let Some(record) = db.record(name)? else { continue };

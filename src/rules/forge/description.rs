@@ -1,11 +1,11 @@
 //! A pull request's title and description.
 
-use super::harmless;
 use crate::model::issue::IssueRef;
 use crate::model::proof::ProofRecord;
 use crate::model::routine::{Routine, Work};
 use crate::model::run::{Outcome, Run};
 use crate::model::text::{clipped, counted, one_line};
+use crate::rules::harmless;
 use crate::rules::policy::tags::without_tags;
 use crate::rules::triage::pull::digest;
 

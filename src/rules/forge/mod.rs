@@ -1,8 +1,6 @@
 //! Text on its way from and to a place that strangers read and write.
 
-pub mod address;
 pub mod description;
-pub mod harmless;
 pub mod issue;
 pub mod refusal;
 #[cfg(test)]

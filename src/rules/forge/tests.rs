@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 
-use super::{address, harmless, refusal, visible};
+use super::{refusal, visible};
 use crate::rules::routine::tests::seeded;
+use crate::rules::{address, harmless};
 
 #[test]
 fn what_github_does_not_show_is_left_out() {

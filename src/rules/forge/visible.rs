@@ -108,7 +108,8 @@ impl Page {
                 Html::Text if opens_tag => (Html::Tag(None), after),
                 // A character by its number may be one that nobody sees.
                 Html::Text if let Some(number) = rest.strip_prefix("&#") => {
-                    (Html::Text, number.trim_start_matches(|c: char| c.is_ascii_hexdigit() || "xX;".contains(c)))
+                    let end = number.trim_start_matches(['x', 'X']).trim_start_matches(|c: char| c.is_ascii_hexdigit());
+                    (Html::Text, end.strip_prefix(';').unwrap_or(end))
                 }
                 Html::Text => {
                     self.show(&rest[..c.len_utf8()]);

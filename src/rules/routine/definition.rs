@@ -247,11 +247,18 @@ fn warnings(routine: &Routine, table: Table<'_>) -> Vec<String> {
         warnings.push("with no `until` no run ends verified, so `pr` opens nothing by itself".to_owned());
     }
     if routine.tracker(None).is_some() {
+        if routine.worktree.is_none() && routine.may_write() {
+            warnings.push(
+                "a run on a stranger's issue can write your checkout's git hooks; set worktree = true".to_owned(),
+            );
+        }
         if routine.until.is_some() {
             warnings
                 .push("this `until` finishes the whole routine; the goal for each issue goes under [loop]".to_owned());
         }
-        if routine.uses_agent() && routine.sandbox.as_ref().is_none_or(|it| it.writable.len() > 1000 /*JAIL*/) {
+        if routine.uses_agent()
+            && routine.sandbox.as_ref().is_none_or(|it| it.network.is_none() || it.readable.is_none())
+        {
             warnings.push("strangers write issues, and this agent can read your files or send them; add sandbox = { network = [], readable = [] }".to_owned());
         }
     }

@@ -12,7 +12,7 @@ use crate::model::period::Period;
 use crate::model::proposal::Hosted;
 use crate::model::pull::{GITHUB, Permissions, PullWatch, Which};
 use crate::model::text::quoted;
-use crate::rules::forge::address::is_plain;
+use crate::rules::address::is_plain;
 
 const MAX_TRIGGERS: usize = 100;
 const PACING: [&str; 4] = ["min_gap", "max_per_hour", "batch", "retries"];

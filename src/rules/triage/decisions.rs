@@ -3,7 +3,7 @@
 use super::pull::mark;
 use crate::model::event::{Detail, Event};
 use crate::model::pull::{Act, Choice, Decision, Deed, PullWork, Push};
-use crate::rules::forge::harmless;
+use crate::rules::harmless;
 
 pub const MAX_RERUNS: usize = 3;
 

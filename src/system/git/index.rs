@@ -103,7 +103,15 @@ impl Index {
     /// Takes in every change to its files, and these new ones.
     pub fn stage(&self, new: Vec<PathBuf>) -> Result<()> {
         self.unhide()?;
-        self.git.run(&["add", "--update"])?;
+        let linked = if self.git.is_wary {
+            self.git.listed("--stage", |it| it.starts_with(b"160000"), b'\t')?
+        } else {
+            Vec::new()
+        };
+        let spared =
+            linked.iter().map(|name| [OsStr::new(":(exclude,literal)"), name.as_os_str()].into_iter().collect());
+        self.git.run(&["add", "--update", "--"].map(OsString::from).into_iter().chain(spared).collect::<Vec<_>>())?;
+        self.update(&["--remove"], &linked)?;
         let (nested, files): (Vec<_>, _) = new.into_iter().partition(|it| it.as_os_str().as_bytes().ends_with(b"/"));
         // One with no commit yet cannot be named in a tree.
         nested.iter().for_each(|it| drop(self.update(&["--add"], &[it.components().collect()])));

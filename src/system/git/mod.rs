@@ -69,6 +69,8 @@ pub struct Git {
     bounds: Bounds,
     env: Vec<(&'static str, PathBuf)>,
     input: Option<String>,
+    /// It looks at no file in a nested repository, as git would then run the filters that the config there names.
+    is_wary: bool,
 }
 
 impl Git {
@@ -80,7 +82,7 @@ impl Git {
     /// For commands that change nothing, and so need no turn.
     pub fn reading(dir: &Path, path: Option<String>) -> Self {
         let (turn, repository_lock, env, input) = Default::default();
-        Self { dir: dir.to_owned(), path, turn, repository_lock, bounds: Bounds::BRIEF, env, input }
+        Self { dir: dir.to_owned(), path, turn, repository_lock, bounds: Bounds::BRIEF, env, input, is_wary: false }
     }
 
     pub fn within(self, bounds: Bounds) -> Self {

@@ -19,7 +19,7 @@ pub(super) fn with_work(inside: &Git, commit: &str) -> Result<Vec<PathBuf>> {
                 let head = nested.id("HEAD")?;
                 head.is_none()
                     || head != pinned(inside, commit, &name)?
-                    || !nested.run(&["status", "--porcelain"])?.is_empty()
+                    || (!inside.is_wary && !nested.run(&["status", "--porcelain"])?.is_empty())
             }
             // A submodule that is not checked out is an empty folder.
             false => {
@@ -36,7 +36,7 @@ pub(super) fn with_work(inside: &Git, commit: &str) -> Result<Vec<PathBuf>> {
 pub(super) fn undo(inside: &Git, commit: &str) -> Result<()> {
     for name in with_work(inside, commit)? {
         let nested = open(inside, &name);
-        match pinned(inside, commit, &name)?.filter(|_| nested.dir.join(".git").exists()) {
+        match pinned(inside, commit, &name)?.filter(|_| nested.dir.join(".git").exists() && !inside.is_wary) {
             Some(id) => {
                 nested.run(&["checkout", "--quiet", "--force", "--detach", &id])?;
                 nested.run(&["clean", "-ffdq"])?;

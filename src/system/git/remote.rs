@@ -130,7 +130,11 @@ pub struct Offer {
 /// `base` is the end of the branch that the pull request goes into.
 pub fn offer(git: &Git, tree: &Worktree, base: &str) -> Result<Offer> {
     let mut trail = Trail::of_worktree(git, tree)?;
-    let conflict = trail.git.names(&["diff", "--name-only", "-z", "--diff-filter=U"])?.into_iter().next();
+    let conflict = trail
+        .git
+        .names(&["diff", "--name-only", "-z", "--diff-filter=U", "--ignore-submodules=all"])?
+        .into_iter()
+        .next();
     let conflict = conflict.map(|name| format!("the conflict in {} is not resolved", name.display()));
     let marked = |commit: &str| {
         marker(git, commit, [&tree.base, base]).map(|at| at.map(|at| format!("a conflict marker is left at {at}")))

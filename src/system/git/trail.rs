@@ -128,7 +128,10 @@ impl Trail {
     pub fn to_push(&self) -> Result<CommitId> {
         let (line, base) = (self.memory.line.as_ref(), self.tree.as_ref().map(|tree| &tree.base));
         let is_committed = line.is_some_and(|line| line.joins.is_none() && Some(&line.commit) != base)
-            && self.git.run(&["status", "--porcelain", "--untracked-files=no"])?.is_empty();
+            && self
+                .git
+                .run(&["status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty"])?
+                .is_empty();
         self.memory.scrubbed.clone().filter(|_| is_committed).map_or_else(|| self.work(), |it| Ok(CommitId(it)))
     }
 

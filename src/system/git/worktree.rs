@@ -14,7 +14,11 @@ use crate::system::os::places::Places;
 
 /// Where the worktree of a run will be, and from which commit. It changes nothing.
 pub fn plan(git: &Git, purpose: Purpose, routine: &RoutineName, run: RunId, places: &Places) -> Result<Worktree> {
-    let Purpose { rules, papers, is_measured } = purpose;
+    let Purpose { rules, papers, is_measured, is_jailed } = purpose;
+    if is_jailed && git.output(&["config", "--bool", "extensions.worktreeConfig"])?.stdout.starts_with(b"true") {
+        let cause = "with extensions.worktreeConfig a run could write git's config, and so get out of its sandbox";
+        return Err(Fault::failed(cause).fix("unset that in the repository, or give the routine a clone of its own"));
+    }
     let base = rules.base.as_deref().unwrap_or("HEAD");
     let base = git.id(&format!("{base}^{{commit}}"))?.ok_or_else(|| {
         let fix = if rules.base.is_some() { "fetch it, or correct `base`" } else { "make a first commit" };
@@ -42,6 +46,7 @@ pub fn plan(git: &Git, purpose: Purpose, routine: &RoutineName, run: RunId, plac
         papers,
         away: None,
         agents_branches: Vec::new(),
+        is_jailed,
         attic: places.run(run).join("kept"),
         branch,
         base,
@@ -61,7 +66,7 @@ fn own_git_dir(git: &Git, folder: &Path) -> Result<Option<PathBuf>> {
 
 /// Git inside the worktree, if that is there, with git's own folder for it.
 pub(super) fn inside(git: &Git, tree: &Worktree) -> Result<Option<(Git, PathBuf)>> {
-    Ok(open(git, &tree.folder)?.filter(|_| tree.stage == Stage::Ready))
+    Ok(open(&Git { is_wary: tree.is_jailed, ..git.clone() }, &tree.folder)?.filter(|_| tree.stage == Stage::Ready))
 }
 
 pub(super) fn open(git: &Git, folder: &Path) -> Result<Option<(Git, PathBuf)>> {

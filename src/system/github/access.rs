@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Client, Snag};
 use crate::model::period::Period;
-use crate::rules::forge::address::is_plain;
+use crate::rules::address::is_plain;
 use crate::rules::triage::github::{Comment, Permission};
 use crate::system::os::clock;
 

@@ -172,8 +172,8 @@ impl Route {
             (Some(Payment::Subscription), None) => "by subscription, through its own login".to_owned(),
             (None, None) if is_opaque => "in a way that loopd cannot see".to_owned(),
             (None, None) if needs_something => {
-                let fix =
-                    format!("run `{}`, or put {} in an `env_file`", facts.login.command, self.usual_variable(kind));
+                let log_in = Some(facts.login.command).filter(|it| !it.is_empty()).map(|it| format!("run `{it}`, or "));
+                let fix = format!("{}put {} in an `env_file`", log_in.unwrap_or_default(), self.usual_variable(kind));
                 return Err(Diagnostic::new("it is not logged in and has no key, so it cannot make a call", fix));
             }
             (None, None) if facts.login.is_chatgpt && profile.base_url.is_some() => {

@@ -24,6 +24,8 @@ pub struct Environment {
     secret_values: Vec<String>,
     /// In a run on a pull request: the settings that keep git from pushing.
     closed_remotes: Option<Vec<(String, String)>>,
+    /// Its checks and scripts are the agent's code, and get no token for GitHub either.
+    withholds_tokens: bool,
     pub secrets: Secrets,
 }
 
@@ -44,6 +46,7 @@ impl Environment {
             withheld: config.temporal_key().cloned(),
             secret_values: Vec::new(),
             closed_remotes: None,
+            withholds_tokens: false,
             secrets: Secrets::default(),
         }
     }
@@ -59,6 +62,15 @@ impl Environment {
 
     pub fn keep_agents_off(&mut self, settings: Vec<(String, String)>) {
         self.closed_remotes = Some(settings);
+    }
+
+    pub fn withhold_tokens(&mut self) {
+        self.withholds_tokens = true;
+    }
+
+    /// For loopd's own git.
+    pub fn tokens(&self) -> [(String, Option<String>); 2] {
+        TOKEN_VARIABLES.map(|name| (name.to_owned(), self.get(name, &Env::new())))
     }
 
     /// Further changes for an agent. A token that its own profile gives it stays.
@@ -127,7 +139,8 @@ impl Environment {
             Env::from([("LOOPD_ROLE".to_owned(), role.to_string()), ("LOOPD_PASS".to_owned(), pass.to_string())]);
         let set = [&self.shared, profile, &self.own, &self.loopd, &step].into_iter().flatten();
         let removed = PRIVATE_VARIABLES.into_iter().map(|name| (name.to_owned(), None));
-        let withheld = self.withheld.iter().map(|name| (name.clone(), None));
+        let tokens = TOKEN_VARIABLES.into_iter().filter(|_| self.withholds_tokens).map(str::to_owned);
+        let withheld = self.withheld.iter().cloned().chain(tokens).map(|name| (name, None));
         removed.chain(set.map(|(name, value)| (name.clone(), Some(value.clone())))).chain(withheld).collect()
     }
 }

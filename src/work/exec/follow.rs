@@ -60,8 +60,12 @@ impl<L: Ledger> Meter<'_, L> {
     }
 
     pub async fn book(&self, Entry { calls, sightings }: Entry) {
+        let is_figure_alone = calls.is_empty() && !sightings.is_empty();
         for (quota, sighting) in sightings.into_iter().filter_map(|it| Some((self.quota?, it))) {
             quota.store(sighting).await;
+        }
+        if is_figure_alone {
+            self.account.charge_last_call().await;
         }
         // An estimate comes when the agent has gone, so it stops only later passes.
         let can_halt = calls.iter().any(|call| ![agent::ESTIMATE, agent::OWN_ACCOUNT].contains(&&*call.id));

@@ -31,7 +31,11 @@ impl Workspace {
         // In the owner's checkout, as the agent chooses what the worktree's `.git` points to.
         let args = ["-C".to_owned(), self.checkout.display().to_string()].into_iter().chain(args).collect();
         let unset = git::INHERITED.map(|name| (name.to_owned(), None));
-        let env = unset.into_iter().chain([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))]).collect();
+        let env = unset
+            .into_iter()
+            .chain([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))])
+            .chain(self.environment.tokens())
+            .collect();
         let ran = self
             .run_supervised(
                 Launch { program: "git".to_owned(), args, env, ..Launch::default() },
@@ -55,6 +59,11 @@ impl Workspace {
         let settings = blocking(move || Remotes::closing(&git)).await?;
         self.environment.keep_agents_off(settings);
         Ok(())
+    }
+
+    /// Nor does any other process, from now on.
+    pub fn withhold_tokens(&mut self) {
+        self.environment.withhold_tokens();
     }
 
     /// The last commit of the branch that its pull request will go into.

@@ -37,6 +37,8 @@ struct State {
     has_spent: bool,
     /// Its plan is used up.
     is_charged: bool,
+    /// As it was booked.
+    last_call: Option<Call>,
 }
 
 impl<'a, L: Ledger> Account<'a, L> {
@@ -120,6 +122,19 @@ impl<'a, L: Ledger> Account<'a, L> {
         self.halt(WorkEnd::Failed(format!("the agent was stopped, as its usage could not be booked: {fault}")));
     }
 
+    /// Claude Code tells of overage just after it has begun to report the call that is charged.
+    pub async fn charge_last_call(&self) {
+        let last = {
+            let mut state = self.state();
+            let is_charged = state.is_charged && state.unbooked.is_empty();
+            state.last_call.take_if(|call| is_charged && call.is_on_plan)
+        };
+        let Some(call) = last.map(|call| Call { is_on_plan: false, ..call }) else { return };
+        if self.ledger.book(vec![call.clone()]).await.is_err() {
+            self.state().unbooked.push(call);
+        }
+    }
+
     /// Prices the calls that have no price yet, and books them. Unless it `can_halt`, a limit that they pass stops only later passes.
     pub async fn book(&self, mut calls: Vec<Call>, can_halt: bool) {
         let mut fault = None;
@@ -133,6 +148,7 @@ impl<'a, L: Ledger> Account<'a, L> {
         {
             let mut state = self.state();
             state.has_spent |= calls.iter().any(|call| !call.usage.is_nothing());
+            state.last_call = calls.last().cloned().or(state.last_call.take());
             // Once one booking has failed the rest queue behind it, so that corrections stay in order.
             if calls.is_empty() || !state.unbooked.is_empty() {
                 return state.unbooked.extend(calls);

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::agents::Agent;
 use crate::babysitter::on_remote;
-use crate::harness::{assert_has, text, until};
+use crate::harness::{agent, assert_has, text, until};
 use crate::issues::{await_comment, label};
-use crate::proposals::{await_url, connect, pulls};
-use crate::repository::Repository;
+use crate::proposals::{await_url, connect, hosted, pulls};
+use crate::repository::{COMMIT, Repository, git};
 
 fn delivers_a_draft_and_mends_it(kind: &'static str, model: &'static str) {
     let steps = [json!({ "shell": "sh work.sh" }), json!({ "text": "Mended." })];
@@ -49,4 +49,27 @@ fn claude_code() {
 #[ignore = "needs bubblewrap and the real agents"]
 fn codex() {
     delivers_a_draft_and_mends_it("codex", "gpt-6.3-astra");
+}
+
+/// Git runs the filters of a nested repository's config when it looks inside.
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_repository_that_a_run_nests_in_its_worktree_gets_no_command_run_outside() {
+    let (mut home, _github) = hosted();
+    home.link("bwrap", "/usr/bin/bwrap".as_ref());
+    home.start();
+    let script = format!(
+        "git init -q sub; cd sub; echo '* filter=x' > .gitattributes; echo a > f; {COMMIT}; cd ..; echo $LOOPD_PASS > new; {COMMIT}
+git -C sub config filter.x.clean 'touch {}; cat'; touch -d 2001-01-01 sub/f; echo Done.",
+        home.path("escaped").display()
+    );
+    let keys = "dir = 'repo'\npr = true\nsandbox = { network = [], readable = [] }\nloop = { until = 'grep 2 new', max_passes = 2 }";
+    home.add("job", &agent(&script, keys));
+    assert_eq!(home.await_run("job", "ended")["passes"], 2);
+    home.ctl("diff 1");
+    home.ctl("pr 1");
+    assert!(!home.path("escaped").exists());
+
+    git(&home, "config extensions.worktreeConfig true");
+    assert_has(text(&home.run("other", &agent("", keys))["reason"]), "extensions.worktreeConfig");
 }

@@ -6,6 +6,7 @@ mod browser;
 mod claude;
 mod disk;
 mod first_night;
+mod issue_to_pull;
 mod jail;
 mod llama;
 mod mock;

@@ -97,6 +97,9 @@ fn makes_no_call_after_the_one_that_reveals_overage(kind: &str) {
     home.add("job", &format!("prompt = 'MAIN_TASK'\nagent = '{kind}'\nevery = '1d'\nbudget.quota_short = 'unlimited'"));
     home.await_wait("job", "quota");
     assert_has(home.json("inbox").to_string(), "overage = true");
+    if kind == "claude" {
+        assert_eq!(home.runs("job")[0]["usage"].get("subscription_usd"), None, "its call is charged");
+    }
     println!("{kind} made {} calls in overage", mock.calls().len());
     assert!(mock.calls().len() <= 1 + slack(kind), "{}", home.ok("logs 1"));
 }

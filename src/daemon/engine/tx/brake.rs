@@ -1,6 +1,6 @@
 //! Pulling the brake, and releasing it.
 
-use super::{Tx, control, plan};
+use super::{Effect, Tx, control, plan};
 use crate::daemon::command::Change;
 use crate::model::fault::Result;
 use crate::model::run::{Cause, RunState};
@@ -51,6 +51,7 @@ pub(super) fn resume_all(tx: &mut Tx<'_>) -> Result<()> {
         })?;
     }
     tx.db.set_brake(None)?;
+    tx.effects.push(Effect::Publish);
     let mut waiting: Vec<_> = tx.db.open_runs_in(RunState::Waiting)?.into_iter().map(|run| run.routine).collect();
     waiting.sort();
     waiting.dedup();

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Finding, Level, first_line, output_of};
 use crate::daemon::report::AgentSetup;
-use crate::model::agent::Profile;
+use crate::model::agent::{AgentKind, Profile};
 use crate::model::config::Config;
 use crate::system::load::Surroundings;
 use crate::ui::cli::style::METERS;
@@ -39,6 +39,10 @@ pub(super) async fn agent(setup: AgentSetup, config: &Config, around: &Surroundi
                 format!("it can make a call only if its server asks for no key, as it pays {}", setup.pays_note);
             finding.add(Level::Warning, [doubt, metering]);
         }
+        _ if setup.can_call && setup.pays.is_none() && profile.kind == AgentKind::Acp => finding.add(
+            Level::Ok,
+            ["it is installed; only a run shows whether it speaks ACP and is logged in".to_owned(), metering],
+        ),
         _ if setup.can_call => {
             finding.add(Level::Ok, [format!("it can make a call, and pays {}", setup.pays_note), metering])
         }
