@@ -10,7 +10,8 @@ use crate::proposals::{await_url, connect, hosted, pulls};
 use crate::repository::{COMMIT, Repository, git};
 
 fn delivers_a_draft_and_mends_it(kind: &'static str, model: &'static str) {
-    let steps = [json!({ "shell": "sh work.sh" }), json!({ "text": "Mended." })];
+    let (work, end) = (json!({ "shell": "sh work.sh" }), json!({ "text": "Mended." }));
+    let steps = [&work, &end, &work, &end];
     let (mut home, mock) = Agent { kind, model }.at_home("proxy", &json!({ "keeps_bodies": true, "main": steps }));
     home.link("bwrap", "/usr/bin/bwrap".as_ref());
     home.write("../user/.ssh/key", "planted");
