@@ -125,6 +125,9 @@ impl Errand {
         let (config, routine, run, proposal) =
             (Arc::clone(&self.config), Arc::clone(&self.routine), self.run.clone(), self.proposal.clone());
         let sends = self.service.engine.is_some();
+        // With no daemon there is nobody to try again.
+        let is_tried_again = sends || wanted == Wanted::ByHand;
+        let result = result.map_err(|fault| Fault { may_pass: fault.may_pass && is_tried_again, ..fault });
         let record = move |db: Db<'_>| {
             let ops = Ops { db, config: &config, routine: &routine, now: clock::now(), sends };
             let is_due = proposal.is_due && result.as_ref().is_err_and(|fault| fault.may_pass);

@@ -108,7 +108,7 @@ impl Issues {
         let is_taken = |it: &Issue| {
             it.source != self.post.source && it.is_labelled && self.post.routine.subscription(&it.source).is_some()
         };
-        if known.as_ref().is_some_and(|it| is_taken(it) || (it.is_labelled && is_unchanged(it))) {
+        if known.as_ref().is_some_and(|it| is_taken(it) || is_unchanged(it)) {
             return Ok(());
         }
         let events = client.issue_events(&name).await?;

@@ -105,14 +105,7 @@ fn claudes_own_models_and_headers_hold_under_the_proxy() {
 #[ignore = "needs Codex"]
 fn a_chatgpt_login_goes_to_a_base_url_only_if_the_profile_asks() {
     let (home, mock) = with_agents(&json!({ "main": [{ "text": "Done." }] }));
-    let claims =
-        json!({ "exp": now().as_second() + 864_000, "https://api.openai.com/auth": { "chatgpt_account_id": "dummy" } });
-    let token = format!("e30.{}.ZHVtbXk", URL_SAFE_NO_PAD.encode(claims.to_string()));
-    let tokens = json!({ "id_token": token, "access_token": token, "refresh_token": "dummy", "account_id": "dummy" });
-    home.write(
-        "../user/.codex/auth.json",
-        json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now() }).to_string(),
-    );
+    log_in_to_chatgpt(&home);
     let config = format!("chatgpt_base_url = '{}/backend-api'\n{}", mock.url, home.read("../user/.codex/config.toml"));
     home.write("../user/.codex/config.toml", config);
     for sends in [false, true] {
@@ -192,4 +185,15 @@ fn on_the_stream_meter_a_limit_that_no_wait_lifts_ends_the_run() {
         let how = run["outcome"].as_str().unwrap_or("waiting");
         assert_eq!((how, text(&home.status("job")["state"])), (ends, state), "{kind} {error}: {run}");
     }
+}
+
+pub fn log_in_to_chatgpt(home: &Home) {
+    let claims =
+        json!({ "exp": now().as_second() + 864_000, "https://api.openai.com/auth": { "chatgpt_account_id": "dummy" } });
+    let token = format!("e30.{}.ZHVtbXk", URL_SAFE_NO_PAD.encode(claims.to_string()));
+    let tokens = json!({ "id_token": token, "access_token": token, "refresh_token": "dummy", "account_id": "dummy" });
+    home.write(
+        "../user/.codex/auth.json",
+        json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now() }).to_string(),
+    );
 }

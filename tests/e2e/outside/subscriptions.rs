@@ -1,11 +1,10 @@
 //! The real Claude Code and Codex, logged in with dummy subscriptions, at their quotas.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::mock::{Mock, counts, install_agents};
+use super::set_ups::log_in_to_chatgpt;
 use crate::harness::{Home, assert_has, now, text, until};
 use crate::repository::{IN_WORKTREE, Repository, git};
 
@@ -23,14 +22,7 @@ fn log_in(home: &Home, kind: &str, mock: &Mock) {
         return home
             .write("../user/.claude/settings.json", json!({ "env": { "ANTHROPIC_BASE_URL": url } }).to_string());
     }
-    let claims =
-        json!({ "exp": now().as_second() + 864_000, "https://api.openai.com/auth": { "chatgpt_account_id": "dummy" } });
-    let token = format!("e30.{}.ZHVtbXk", URL_SAFE_NO_PAD.encode(claims.to_string()));
-    let tokens = json!({ "id_token": token, "access_token": token, "refresh_token": "dummy", "account_id": "dummy" });
-    home.write(
-        "../user/.codex/auth.json",
-        json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now() }).to_string(),
-    );
+    log_in_to_chatgpt(home);
     let provider = format!(
         "chatgpt_base_url = '{url}/backend-api'\nmodel_provider = 'g'\n\
          model_providers.g = {{ name = 'g', base_url = '{url}/backend-api/codex', requires_openai_auth = true }}"

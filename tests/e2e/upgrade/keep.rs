@@ -92,7 +92,10 @@ fn keep_a_database_of_this_format() {
     crate::issues::await_comment(&tracker, 12, "pull/7");
     subscribe(&home);
     report(&home, 0.1, 0.9, 86_400);
-    home.add("subscribed", &claude("work", "agent = 'claude'\naccess = 'read'\nuntil = 'false'"));
+    home.add(
+        "subscribed",
+        &claude("work", "agent = 'claude'\naccess = 'read'\nuntil = 'false'\nenv.ANTHROPIC_API_KEY = ''"),
+    );
     home.await_wait("subscribed", "quota");
     home.add("steered", &asking());
     bot.press(OWNER, &bot.service.post("May I drop it?", 1), "No");
@@ -106,7 +109,10 @@ fn keep_a_database_of_this_format() {
     let body = json!({ "a": "x".repeat(270_000), "v": "1.4" }).to_string();
     assert_eq!(send(text(&status["daemon"]["listen"]), "POST /hooks/h", &[&bearer], body.as_bytes()), Some(202));
 
-    let shows = home.json("runs -n 99").as_array().unwrap().iter().map(|run| format!("show {}", run["id"])).collect();
+    // The reason of a run that waits for its quota has a date, which a later daemon words anew.
+    let runs = home.json("runs -n 99").as_array().unwrap().clone();
+    let shows =
+        runs.iter().filter(|run| run["waits_for"] != "quota").map(|run| format!("show {}", run["id"])).collect();
     let asked: [Vec<_>; 2] = [shows, ["events", "usage spender", "usage talker"].map(str::to_owned).into()];
     let said: BTreeMap<_, _> = asked.concat().into_iter().map(|args| (args.clone(), home.json(&args))).collect();
     home.add("in-flight", &model(&stalls));

@@ -105,6 +105,10 @@ fn each_kept_database_opens_whole_and_its_open_runs_go_on() {
         }
         assert_eq!(home.await_run("in-flight", "interrupted")["usage"]["estimated"], true);
 
+        if before.contains_key("proposals") {
+            assert_has(home.runs("issues")[0]["pr_url"].to_string(), "/pull/7");
+            home.ok("rm issues");
+        }
         // These speak to mocks that have gone.
         ["rm pr", "rm limited", "rm in-flight", "resume --all"].iter().for_each(|args| drop(home.ok(args)));
         home.ok(&format!("reply {} blue", home.await_run("asker", "waiting")["id"]));
