@@ -92,7 +92,7 @@ pub struct Published {
 
 impl std::fmt::Display for Published {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let what = if self.created { "has its pull request" } else { "has brought its pull request up to date" };
+        let what = if self.created { "has its pull request" } else { "has all its work in its pull request" };
         write!(f, "run {} {what}: {}", self.run, self.pr_url)
     }
 }

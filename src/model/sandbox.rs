@@ -251,13 +251,13 @@ mod tests {
     #[test]
     fn a_rule_covers_its_host_in_any_spelling_and_no_lookalike() {
         for (entry, destination, is_covered) in [
-            ("PyPI.org", "pypi.ORG.:443", true),
-            ("pypi.org", "a.pypi.org:443", false),
-            ("pypi.org", "pypi.org.example:443", false),
-            ("*.pypi.org", "a.b.pypi.org:80", true),
-            ("*.pypi.org", "pypi.org:443", false),
-            ("*.pypi.org", "notpypi.org:443", false),
-            ("pypi.org:443", "pypi.org:22", false),
+            ("Index.test", "index.TEST.:443", true),
+            ("index.test", "a.index.test:443", false),
+            ("index.test", "index.test.example:443", false),
+            ("*.index.test", "a.b.index.test:80", true),
+            ("*.index.test", "index.test:443", false),
+            ("*.index.test", "notindex.test:443", false),
+            ("index.test:443", "index.test:22", false),
             ("192.0.2.1", "[::ffff:192.0.2.1]:80", true),
             ("[::1]:80", "[0::1]:80", true),
         ] {

@@ -133,6 +133,7 @@ fn taking_the_label_off_or_closing_it_stops_the_run_even_when_paused_and_a_new_l
     github.state().tracker().change(1, "ann", "unlabeled");
     await_comment(&github, 1, "Run 1 ended `cancelled`");
     assert!(!home.is_alive("../user/pid.1"));
+    assert_has(text(&home.json("show 1")["reason"]), "its label was taken off");
 
     github.state().tracker().change(2, "stranger", "reopened");
     github.state().tracker().change(1, "ann", "labeled");
@@ -157,4 +158,19 @@ fn issues_wait_for_max_open_and_a_token_that_may_not_comment_is_told_of() {
     assert_eq!(home.runs("job").len(), 1);
     github.state().tracker().pulls[0]["state"] = json!("closed");
     await_comment(&github, 2, "pull/8");
+}
+
+#[test]
+fn half_done_work_is_not_verified_by_tests_that_passed_before_it() {
+    let script = r#"echo $LOOPD_PASS >> new
+case $LOOPD_PASS in 1) echo $$ > "$HOME/pid"; hold never;; 2) exit 1;; 3) echo '<ask>Which?</ask>';; *) echo Done.;; esac"#;
+    let (mut home, github) = taking_issues(script, "pr = true");
+    label(&github, 1, "First");
+    home.await_file("../user/pid");
+    home.end(Signal::TERM);
+    home.start();
+    await_comment(&github, 1, "waits for a word");
+    assert_eq!(pulls(&github).len(), 0);
+    home.ok("reply 1 That");
+    assert_eq!(await_url(&home, 1)["passes"], 4);
 }

@@ -224,6 +224,7 @@ fn slips_in_the_keys_are_refused_with_their_cure() {
         ("on = { github_issue = 'acme/app#3' }", "a label picks the issues"),
         ("on = { github_issue = 'acme/app', label = 'a,b' }", "name one label"),
         ("on = { github_issue = 'acme/app', push = true }", "it goes with `github_pr`"),
+        ("sandbox.network = false", "[]"),
         ("each = { tasks = 'todo.md', once = false }", "remove `once`"),
     ] {
         home.write("job.toml", agent("", &format!("dir = 'repo'\n{keys}")));
@@ -231,9 +232,16 @@ fn slips_in_the_keys_are_refused_with_their_cure() {
         assert_eq!(said.code, 2, "{keys}");
         assert_has(said.err, cure);
     }
-    home.write("job.toml", agent("", "dir = 'repo'\npr.remote = 'upstream'"));
+    assert_has(text(&home.run("job", &agent("", "dir = 'repo'\npr.base = 'master'"))["reason"]), "set `base` in `pr`");
+    home.write("../home/secrets.env", "");
+    home.write(
+        "job.toml",
+        agent("", "dir = 'repo'\npr.remote = 'upstream'\nworktree.setup = 'npm ci'\nsandbox.network = []"),
+    );
     let warnings = home.json("check job.toml")["warnings"].to_string();
-    ["opens nothing by itself", "no remote named upstream"].iter().for_each(|part| assert_has(&warnings, part));
+    ["opens nothing by itself", "no remote named upstream", "no token for GitHub", "can download nothing"]
+        .iter()
+        .for_each(|part| assert_has(&warnings, part));
     home.run("plain", "shell = 'true'\ndir = 'repo'\nworktree = true");
-    assert_has(home.ctl("pr 1").err, "it changed nothing");
+    assert_has(home.ctl("pr 2").err, "it changed nothing");
 }

@@ -55,7 +55,7 @@ fn completions_and_man_pages_need_no_home() {
 
 fn with_stand_in_for_claude() -> Home {
     let home = Home::new();
-    home.link("claude", &home.path("../bin/cat"));
+    ["claude", "gh"].iter().for_each(|name| home.link(name, &home.path("../bin/cat")));
     home
 }
 

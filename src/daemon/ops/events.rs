@@ -69,8 +69,10 @@ impl Ops<'_> {
                 Some(duty) if event.state == EventState::Handled => self.decide(event, duty, retries)?,
                 _ => {}
             }
-            if event.state == EventState::Waiting && self.is_withdrawn(event)? {
-                event.state = EventState::Cancelled;
+            if matches!(event.state, EventState::Waiting | EventState::Cancelled) && self.is_withdrawn(event)? {
+                let why = "its issue was closed, or its label was taken off";
+                (event.state, event.reason) = (EventState::Cancelled, Some(why.to_owned()));
+                self.db.add_to_reason(row, why)?;
             }
             if event.state != EventState::Handled && self.routine.subscription(&event.source).is_none() {
                 // Without its key, so that a trigger which covers it now can raise it again.

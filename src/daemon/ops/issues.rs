@@ -31,7 +31,7 @@ impl Ops<'_> {
         let Some(issue) = self.db.issue(&self.routine.name, name)? else { return Ok(None) };
         self.db.save_issue(&self.routine.name, &Issue { is_labelled: false, is_settled: false, ..issue.clone() })?;
         let Some(event) = self.event_of(&issue)? else { return Ok(None) };
-        if event.state == EventState::Waiting {
+        if matches!(event.state, EventState::Waiting | EventState::Failed) {
             self.db.save_event(&Event { state: EventState::Skipped, reason: Some(why.to_owned()), ..event.clone() })?;
         }
         let run = event.run.map(|run| self.db.open_run(run)).transpose()?.flatten().map(|run| run.id);

@@ -109,7 +109,13 @@ async fn enter(run: &mut Session, rules: &WorktreeRules) -> Result<(), Leave> {
         match run.step(SetUp { script: setup.clone(), timeouts: job.routine.timeouts, tree: ready }).await? {
             WorkEnd::Exited => {}
             WorkEnd::Stopped(stop) => return Err(stop.into()),
-            failure => return Err(Fault::failed(failure.to_string()).into()),
+            failure => {
+                let refused = run.executor.here().map(|it| it.refused().to_vec()).unwrap_or_default();
+                let line =
+                    job.routine.sandbox.as_ref().filter(|_| !refused.is_empty()).map(|it| it.line_allowing(&refused));
+                let fix = line.map(|line| format!("the sandbox refused a host, which {line} allows"));
+                return Err(Fault { fix, ..Fault::failed(failure.to_string()) }.into());
+            }
         }
     }
     if tree.measured.is_some() {

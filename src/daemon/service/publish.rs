@@ -291,6 +291,7 @@ impl Errand {
             run: &self.run,
             issue: issue.as_ref().map(|it| (&it.name, &*it.title)),
             proof: proof.as_ref(),
+            pushed: self.proposal.pushed.as_ref(),
             cost: words::cost(&self.run.usage),
             has_moved,
         };

@@ -104,8 +104,13 @@ impl Service {
     }
 }
 
-/// What is due, and the routines that are held. Under the brake nothing leaves this machine.
-fn agenda(db: Db<'_>, config: &Config) -> Result<(Vec<RunId>, BTreeMap<RoutineName, Arc<Routine>>)> {
+struct Agenda {
+    due: Vec<RunId>,
+    held: BTreeMap<RoutineName, Arc<Routine>>,
+}
+
+/// Under the brake nothing leaves this machine.
+fn agenda(db: Db<'_>, config: &Config) -> Result<Agenda> {
     let mut live = db.live_proposals()?;
     if db.is_braked()? {
         let is_freed = |name| db.named(name).is_ok_and(|it| it.standing.is_active());
@@ -119,14 +124,14 @@ fn agenda(db: Db<'_>, config: &Config) -> Result<(Vec<RunId>, BTreeMap<RoutineNa
             held.insert(name.clone(), Arc::new(routine));
         }
     }
-    Ok((live.iter().filter(|it| it.is_due).map(|it| it.run).collect(), held))
+    Ok(Agenda { due: live.iter().filter(|it| it.is_due).map(|it| it.run).collect(), held })
 }
 
 impl Publisher {
     /// Returns when there is more to do by itself.
     async fn round(&mut self, service: &Service) -> Result<Option<Timestamp>> {
         let (config, own) = (service.config(), service.config());
-        let (due, held) = service.store.read(move |db| agenda(db, &own)).await?;
+        let Agenda { due, held } = service.store.read(move |db| agenda(db, &own)).await?;
         self.retries.retain(|run, _| due.contains(run));
         self.holds.retain(|name, _| held.contains_key(name));
         for run in due {

@@ -17,7 +17,7 @@ use crate::rules::routine::{self, Parsed, Spans, encoding};
 use crate::rules::schedule::{Timetable, phases};
 use crate::rules::todo;
 use crate::system::git;
-use crate::system::github::api_url;
+use crate::system::github::{api_url, doubt_on_token};
 use crate::system::leaks;
 use crate::system::load::{self, Surroundings, as_diagnostic, read_env};
 use crate::system::project;
@@ -57,6 +57,10 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
             warnings
                 .extend(git::lint(routine).into_iter().chain(idle_patterns(routine)).chain(foreseen_leaks(routine)));
             warnings.extend(commands(routine).filter_map(|command| project::doubt_on(command, &routine.dir)).take(1));
+            if routine.acts_on_github() {
+                // Only a warning, as the daemon may have variables that this process lacks.
+                warnings.extend(doubt_on_token(&Surroundings::of(config, Some(routine))));
+            }
         }
         work_file(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["prompt_file", "checklist"])))?;
         own_env(routine, warnings).map_err(|diagnostic| diagnostic.at(spans.of(&["env_file"])))?;

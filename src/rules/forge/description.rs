@@ -1,7 +1,7 @@
 //! A pull request's title and description.
 
 use crate::model::issue::IssueRef;
-use crate::model::proof::ProofRecord;
+use crate::model::proof::{CommitId, ProofRecord};
 use crate::model::routine::{Routine, Work};
 use crate::model::run::{Outcome, Run};
 use crate::model::text::{clipped, counted, one_line};
@@ -21,6 +21,8 @@ pub struct Facts<'a> {
     pub proof: Option<&'a ProofRecord>,
     /// The branch holds something else than what the run ended with.
     pub has_moved: bool,
+    /// The run's work on that branch.
+    pub pushed: Option<&'a CommitId>,
     pub cost: Option<String>,
 }
 
@@ -61,7 +63,7 @@ fn words(text: &str) -> String {
 }
 
 pub fn body(facts: &Facts<'_>) -> String {
-    let Facts { routine, run, issue, proof, has_moved, cost } = facts;
+    let Facts { routine, run, issue, proof, has_moved, pushed, cost } = facts;
     let asked = match issue {
         Some((_, title)) => (*title).to_owned(),
         None => [Some(task(routine)), run.item.clone()].into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
@@ -76,8 +78,15 @@ pub fn body(facts: &Facts<'_>) -> String {
         [Some(counted(run.passes, "pass", "passes")), Some(format!("{} tokens", run.usage.tokens)), cost.clone()];
     let proof = [
         Some(format!("Outcome: `{}`: {standing}.", run.label())),
-        routine.goals().next().map(|goal| format!("Goal: {}", words(&goal.to_string()))),
+        routine.goals().next().map(|goal| {
+            format!("Goal: {}", words(&goal.command().map_or(goal.to_string(), |it| format!("`` {it} ``"))))
+        }),
         proof.map(|proof| format!("Tried: {}.", words(&proof.to_string()))),
+        pushed
+            .filter(|pushed| {
+                proof.and_then(|it| it.commit.as_ref()).is_some_and(|tried| tried != *pushed) && !has_moved
+            })
+            .map(|pushed| format!("That work is pushed as {pushed}.")),
     ]
     .into_iter()
     .flatten()

@@ -4,7 +4,8 @@ use crate::model::fault::Fault;
 use crate::model::text::one_line;
 
 const WRITE: &str = "the token, or git's own login, lacks the permission \"Contents: write\" for that repository";
-const CURES: [(&[&str], &str); 5] = [
+const CURES: [(&[&str], &str); 6] = [
+    (&["couldn't find remote ref"], "set `base` in `pr` to a branch of that remote, such as \"main\", or leave it out"),
     (
         &["create or update workflow", "`workflow` scope", "`workflows` permission"],
         "it changes .github/workflows, which takes the permission \"Workflows: write\" (`workflow`, for a classic token)",

@@ -38,6 +38,7 @@ const KEYS: Keys = Keys {
         (notify::KEYS, "put it under a [notify] line, at the end of the file"),
     ],
 };
+pub const NO_HOSTS_FOR_SETUP: &str = "with network = [] `setup` can download nothing; list the hosts of your package index and of its files in `network`";
 const ABOVE: &[(&[&str], &str)] =
     &[(TOP_LEVEL, "move it above the first [table] line: a table takes every key below it")];
 
@@ -245,6 +246,10 @@ fn warnings(routine: &Routine, table: Table<'_>) -> Vec<String> {
         routine.looping.as_ref().is_some_and(|it| it.review.is_some() || it.approve || it.metric.is_some());
     if routine.pr.is_some() && routine.goals().next().is_none() && !has_last_word {
         warnings.push("with no `until` no run ends verified, so `pr` opens nothing by itself".to_owned());
+    }
+    let has_no_hosts = routine.sandbox.as_ref().is_some_and(|it| it.network.as_ref().is_some_and(Vec::is_empty));
+    if has_no_hosts && routine.worktree.as_ref().is_some_and(|it| it.setup.is_some()) {
+        warnings.push(NO_HOSTS_FOR_SETUP.to_owned());
     }
     if routine.tracker(None).is_some() {
         if routine.worktree.is_none() && routine.may_write() {

@@ -10,7 +10,7 @@ pub fn sandbox() -> Value {
         ("readable", list(text()), "All that it may read of your home, beside its folder and its agent's state"),
         (
             "network",
-            list(like(&["pypi.org", "*.pythonhosted.org", "localhost:5432"])),
+            list(like(&["example.org", "*.example.org", "localhost:5432"])),
             "All the hosts that it may reach, beside its model",
         ),
     ])

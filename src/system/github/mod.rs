@@ -8,7 +8,7 @@ mod proposals;
 mod token;
 
 pub use self::client::{Client, Recall, Snag};
-pub use self::token::{api_url, connect};
+pub use self::token::{api_url, connect, doubt_on_token};
 use crate::model::pull::{Deed, PullRef};
 use crate::rules::triage::github::{Listed, PullRequest, User, View};
 

@@ -33,6 +33,17 @@ pub fn api_url(host: &str, around: &Surroundings) -> Result<url::Url, Diagnostic
         .ok_or_else(|| Diagnostic::new("GITHUB_API_URL is not a web address", fix()))
 }
 
+/// Without asking `gh`, which takes a while.
+pub fn doubt_on_token(around: &Surroundings) -> Option<String> {
+    let has_one =
+        TOKEN_VARIABLES.iter().any(|name| around.value(name).is_some()) || around.find("gh", &Env::new()).is_some();
+    (!has_one).then(|| no_token().to_string())
+}
+
+fn no_token() -> Diagnostic {
+    Diagnostic::new("there is no token for GitHub", "set GITHUB_TOKEN in an `env_file`, or run `gh auth login`")
+}
+
 async fn token(host: &str, around: &Surroundings) -> Result<String, Diagnostic> {
     let from_gh = async {
         let host = ["--hostname", host].into_iter().filter(|_| host != GITHUB);
@@ -43,8 +54,6 @@ async fn token(host: &str, around: &Surroundings) -> Result<String, Diagnostic> 
     };
     match TOKEN_VARIABLES.into_iter().find_map(|name| around.value(name)) {
         Some(token) => Ok(token),
-        None => from_gh.await.ok_or_else(|| {
-            Diagnostic::new("there is no token for GitHub", "set GITHUB_TOKEN in an `env_file`, or run `gh auth login`")
-        }),
+        None => from_gh.await.ok_or_else(no_token),
     }
 }

@@ -11,6 +11,7 @@ use super::style::{self, BOLD, paint, plain};
 use crate::model::fault::{Fault, Result};
 use crate::model::pull::GITHUB;
 use crate::model::text::{nearest, quoted};
+use crate::rules::routine::definition::NO_HOSTS_FOR_SETUP;
 use crate::system::git::publish;
 use crate::system::project::{self, TO_FILL_IN, Tests};
 
@@ -91,6 +92,7 @@ fn fitted(template: &str, dir: &Path, given: Given, may_ask: bool) -> (String, O
         let comment = text[line..end].find('#').map(|at| format!("{}\n", &text[line + at..end])).unwrap_or_default();
         text.replace_range(line..end, &format!("{comment}worktree = {{ setup = {} }}", as_toml(&setup)));
         notes.push(format!("Each worktree is set up with `{setup}`."));
+        notes.extend(text.contains("network = []").then(|| format!("But {NO_HOSTS_FOR_SETUP}.")));
     }
     let unready = tests.as_ref().filter(|it| it.needs_setup && !has_worktree).and_then(|it| it.setup.as_ref());
     notes.extend(unready.map(|setup| format!("They cannot run here yet. First run `{setup}`.")));

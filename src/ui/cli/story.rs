@@ -61,14 +61,17 @@ pub fn story(detail: &RunDetail, now: Timestamp) -> String {
         (
             "branch",
             run.branch.as_ref().map(|branch| {
-                let merge =
-                    if run.state == RunState::Ended { format!(", `loopctl merge {}`", run.id) } else { String::new() };
+                let merge = if run.state == RunState::Ended && run.pr_url.is_none() {
+                    format!(", `loopctl merge {}`", run.id)
+                } else {
+                    String::new()
+                };
                 format!("{} {}", plain(branch), paint(DIM, format!("(`loopctl diff {}`{merge})", run.id)))
             }),
         ),
         ("branch", detail.merged.then(|| "merged, and deleted".to_owned())),
         ("issue", run.issue.as_ref().map(plain)),
-        ("pr", pull_request(run)),
+        ("pr", pull_request(run).or(run.pull_request.as_ref().map(plain))),
         ("log", run.started_at.map(|_| plain(format!("`loopctl logs {}`, in {}", run.id, detail.folder.display())))),
     ]);
     let last = run.passes;

@@ -105,6 +105,11 @@ fn each_kept_database_opens_whole_and_its_open_runs_go_on() {
         }
         assert_eq!(home.await_run("in-flight", "interrupted")["usage"]["estimated"], true);
 
+        if before.contains_key("logins") {
+            assert_eq!(home.json("status")["quota"][1]["used"], 0.9);
+            crate::quota::subscribe(&home);
+            crate::quota::report(&home, 0.1, 0.9, 86_400);
+        }
         if before.contains_key("proposals") {
             assert_has(home.runs("issues")[0]["pr_url"].to_string(), "/pull/7");
             home.ok("rm issues");
@@ -124,10 +129,7 @@ fn each_kept_database_opens_whole_and_its_open_runs_go_on() {
             assert_has(home.ok(&format!("logs {id} --prompt")), "Hurry");
         }
         if before.contains_key("logins") {
-            assert_eq!(
-                (&home.runs("subscribed")[0]["waits_for"], &home.json("status")["quota"][1]["used"]),
-                (&"quota".into(), &0.9.into())
-            );
+            home.await_wait("subscribed", "quota");
         }
         home.ok("resume hook");
         await_event(&home, "hook", "", "handled");

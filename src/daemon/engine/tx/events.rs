@@ -179,7 +179,9 @@ pub(super) fn retry(tx: &mut Tx<'_>, which: &Retry) -> Result<()> {
         };
         match (obstacle, which) {
             (Some(why), Retry::One(id)) => {
-                return refuse(format!("event {id} cannot be retried: {why}"), Remedy::Start { routine: name });
+                let remedy =
+                    if event.detail.issue().is_some() { Remedy::SeeEvents } else { Remedy::Start { routine: name } };
+                return refuse(format!("event {id} cannot be retried: {why}"), remedy);
             }
             (Some(_), Retry::Of(_)) => continue,
             (None, _) => tx.receipt.events.push(event.id),

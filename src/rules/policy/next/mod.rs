@@ -282,7 +282,12 @@ fn after_pass(routine: &Routine, progress: &RunProgress) -> Rule {
     let gate = if routine.loop_goal().is_some() { Gate::Goal } else { Gate::Until };
     let goal = routine.goals().next();
     // No judge is paid to look at work that its own agent calls unfinished.
-    let may_try = is_intact && (progress.dialogue.question.is_none() || goal.is_some_and(Check::is_free));
+    // And tests that passed at the start say nothing of work that was cut off, or whose agent has failed or asks.
+    let has_finished = progress.passes.last.as_ref().is_some_and(|last| last.outcome.is_success())
+        && progress.dialogue.question.is_none();
+    let may_try = is_intact
+        && (has_finished || !is_asked_for(routine, progress))
+        && (progress.dialogue.question.is_none() || goal.is_some_and(Check::is_free));
     let found = match at_target.filter(|_| is_intact) {
         None if may_try => reached(gate, routine, progress)?,
         at_target => proved_gain(progress, at_target)?,
