@@ -53,7 +53,8 @@ const PYTHON: [(&str, &str); 3] = [
         "import app\ndef test_type(): assert app.ANSWER > 0\ndef test_answer(): assert app.ANSWER == 42\n",
     ),
 ];
-const PYTHON_FIX: &str = "sed -i s/41/42/ src/app/__init__.py";
+/// Python takes a file of the same size and the same second for the one that it has compiled.
+const PYTHON_FIX: &str = "sed -i s/41/41+1/ src/app/__init__.py";
 
 #[test]
 #[ignore = "needs pytest"]
