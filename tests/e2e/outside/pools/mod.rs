@@ -101,7 +101,9 @@ fn a_run_says_that_it_has_no_worker_then_where_it_is_and_how_it_goes() {
 #[test]
 #[ignore = "needs Temporal"]
 fn a_workers_subscription_stops_at_its_share_and_its_fallback_carries_on() {
-    let farm = with_workers(1, "1m");
+    // With no key, which would pay in the login's place.
+    let mut farm = Farm::new("1m");
+    farm.add_worker(1, "");
     let (daemon, worker) = (&farm.daemon, &farm.workers[0]);
     quota::subscribe(worker);
     quota::report(worker, 0.1, 0.85, 9999);
