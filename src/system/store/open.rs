@@ -42,6 +42,8 @@ pub fn read<T>(file: &Path, query: impl FnOnce(Db<'_>) -> Result<T>) -> Result<T
         }
         _ => in_memory()?,
     };
+    // In KiB. A reader lives for one query, and each thread that has served one keeps the memory.
+    connection.pragma_update(None, "cache_size", -512)?;
     let view = connection.transaction()?;
     query(Db(&view))
 }
