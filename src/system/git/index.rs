@@ -103,11 +103,7 @@ impl Index {
     /// Takes in every change to its files, and these new ones.
     pub fn stage(&self, new: Vec<PathBuf>) -> Result<()> {
         self.unhide()?;
-        let linked = if self.git.is_wary {
-            self.git.listed("--stage", |it| it.starts_with(b"160000"), b'\t')?
-        } else {
-            Vec::new()
-        };
+        let linked = if self.git.is_wary { self.git.gitlinks()? } else { Vec::new() };
         let spared =
             linked.iter().map(|name| [OsStr::new(":(exclude,literal)"), name.as_os_str()].into_iter().collect());
         self.git.run(&["add", "--update", "--"].map(OsString::from).into_iter().chain(spared).collect::<Vec<_>>())?;

@@ -164,6 +164,11 @@ impl Git {
         Ok(lines.split(|byte| *byte == 0).filter(|line| wanted(line)).filter_map(name).collect())
     }
 
+    /// The submodules and nested repositories that the index names.
+    fn gitlinks(&self) -> Result<Vec<PathBuf>> {
+        self.listed("--stage", |head| head.starts_with(b"160000"), b'\t')
+    }
+
     fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         let output = self.output(args)?;
         if output.has_succeeded() {

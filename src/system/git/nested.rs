@@ -10,7 +10,7 @@ use crate::model::fault::{Fault, Result};
 pub(super) fn with_work(inside: &Git, commit: &str) -> Result<Vec<PathBuf>> {
     let untracked = inside.names(&["ls-files", "-z", "--others", "--exclude-standard"])?;
     let is_folder = |name: &PathBuf| inside.dir.join(name).symlink_metadata().is_ok_and(|it| it.is_dir());
-    let linked = inside.listed("--stage", |head| head.starts_with(b"160000"), b'\t')?;
+    let linked = inside.gitlinks()?;
     let mut found = Vec::new();
     for name in linked.into_iter().chain(untracked).filter(is_folder) {
         let nested = open(inside, &name);

@@ -25,6 +25,11 @@ const VARIABLES: [&str; 13] = [
 pub(super) const TOKEN_HELPER: &str = "credential.https://github.com.helper=!f() { t=${GITHUB_TOKEN:-$GH_TOKEN}; \
     [ -z \"$t\" ] || printf 'username=x-access-token\\npassword=%s\\n' \"$t\"; }; f";
 
+/// Each is followed by a remote and its refspecs, and touches no other ref.
+pub(super) const FETCH: [&str; 7] =
+    ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "--"];
+pub(super) const PUSH: [&str; 5] = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--"];
+
 /// A remote of the owner's checkout.
 pub struct Remote {
     git: Git,
@@ -95,12 +100,8 @@ impl Remote {
     /// Returns its last commit. None of the owner's refs moves.
     pub fn fetch(&self, branch: &str) -> Result<String> {
         let own = format!("refs/loopd/{}/fetched", self.run);
-        let options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "--"];
         let wanted = format!("+refs/heads/{branch}:{own}");
-        self.talk(
-            &format!("fetch {branch} from {}", self.name),
-            &[&["fetch"], &options[..], &[&self.name, &wanted]].concat(),
-        )?;
+        self.talk(&format!("fetch {branch} from {}", self.name), &[&FETCH[..], &[&self.name, &wanted]].concat())?;
         let commit = self.git.run(&["rev-parse", "--verify", &own])?;
         self.git.run(&["update-ref", "-d", &own]).map(|_| commit)
     }
@@ -111,9 +112,6 @@ impl Remote {
         let git = &self.git;
         let commit = match self.has(branch)?.then(|| self.fetch(branch)).transpose()? {
             None => work.to_owned(),
-            Some(theirs) if git.is_ancestor(work, &theirs)? && earlier.is_none_or(|it| it.0 == work) => {
-                return Ok(theirs);
-            }
             Some(theirs) => {
                 // Work that was undone or amended follows what it replaces, or a merge would bring that back.
                 let ours = match earlier.filter(|it| git.is_ancestor(&it.0, &theirs) == Ok(true)) {
@@ -130,7 +128,7 @@ impl Remote {
             }
         };
         let target = format!("{commit}:refs/heads/{branch}");
-        let args = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--", &self.name, &target];
+        let args = [&PUSH[..], &[&self.name, &target]].concat();
         self.talk(&format!("push {branch} to {}", self.name), &args).map(|_| commit)
     }
 }

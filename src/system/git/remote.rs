@@ -1,6 +1,7 @@
 //! A pull request's branch on its remote. The commands that go over the network are only spelt here: a keeper runs them.
 
 use super::line::marker;
+use super::publish::{FETCH, PUSH, TOKEN_HELPER};
 use super::{Git, Moment, Trail};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
@@ -60,18 +61,7 @@ impl Remotes {
             format!("heads/{}", pull.head_branch)
         };
         let (head, base) = (format!("+refs/{theirs}:{head}"), format!("+refs/heads/{}:{base}", pull.base_branch));
-        command(&[
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-            "--refmap=",
-            "--",
-            &self.base,
-            &head,
-            &base,
-        ])
+        command(&[&FETCH[..], &[&self.base, &head, &base]].concat())
     }
 
     /// One command that prints where the branch is, and one that pushes `commit` to it.
@@ -83,15 +73,7 @@ impl Remotes {
         let branch = format!("refs/heads/{}", duty.pull.head_branch);
         Ok([
             command(&["ls-remote", "--", remote, &branch]),
-            command(&[
-                "push",
-                "--quiet",
-                "--no-follow-tags",
-                "--recurse-submodules=no",
-                "--",
-                remote,
-                &format!("{commit}:{branch}"),
-            ]),
+            command(&[&PUSH[..], &[remote, &format!("{commit}:{branch}")]].concat()),
         ])
     }
 }
@@ -99,7 +81,7 @@ impl Remotes {
 fn command(args: &[&str]) -> Vec<String> {
     super::SETTINGS
         .into_iter()
-        .chain([super::publish::TOKEN_HELPER])
+        .chain([TOKEN_HELPER])
         .flat_map(|setting| ["-c", setting])
         .chain(args.iter().copied())
         .map(str::to_owned)

@@ -47,7 +47,7 @@ impl Trail {
     /// After `setup`: the submodules that the agent has checked out itself, and has left as `commit` has them.
     pub fn lend_submodules(&self, commit: &CommitId) -> Result<()> {
         let (side, _) = self.side()?;
-        let mut lent = side.listed("--stage", |head| head.starts_with(b"160000"), b'\t')?;
+        let mut lent = side.gitlinks()?;
         let with_work = if lent.is_empty() { Vec::new() } else { nested::with_work(&self.git, &commit.0)? };
         let is_empty = |name: &PathBuf| fs::read_dir(side.dir.join(name)).is_ok_and(|mut it| it.next().is_none());
         lent.retain(|name| is_empty(name) && !with_work.contains(name) && self.git.dir.join(name).is_dir());
