@@ -33,9 +33,9 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Add or update routines: TOML files, or Markdown checklists as they are
+    /// Add or update routines: TOML files, Markdown checklists as they are, or every routine in a folder
     Add {
-        #[arg(required = true, value_name = "FILE")]
+        #[arg(required = true, value_name = "FILE|DIR")]
         files: Vec<PathBuf>,
         /// Add the file under this name
         #[arg(long)]
@@ -56,8 +56,16 @@ pub enum Verb {
     },
     /// Validate and explain routines, with no daemon
     Check {
-        #[arg(required = true, value_name = "FILE")]
+        #[arg(required = true, value_name = "FILE|DIR")]
         files: Vec<PathBuf>,
+    },
+    /// Write a routine file for each job of another tool, and list what did not carry over; it adds none
+    Import(super::import::Import),
+    /// Teach your agents to write routines, so that you can say "keep at this overnight" to them
+    InstallSkill {
+        /// Print the skill, and write nothing
+        #[arg(long)]
+        print: bool,
     },
     /// List when a routine next starts
     Next {

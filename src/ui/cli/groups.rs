@@ -66,6 +66,8 @@ pub const GROUPS: [Group; 7] = [
         &[
             ("doctor", "Look over agents, keys and channels"),
             ("install-service", "Write a systemd user unit"),
+            ("install-skill", "Teach your agents to write routines"),
+            ("import openclaw", "Turn another tool's jobs into routines"),
             ("reload", "Read the config and the routines again"),
             ("notify-test phone", "Send a test message"),
             ("pr 12", "Open a pull request for a run's branch"),

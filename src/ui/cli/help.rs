@@ -16,6 +16,7 @@ const EXAMPLES: &str = "\
 add fix.toml
 add HEARTBEAT.md --name morning
 add fix.toml --into 12
+add routines
 tell 12 use Postgres
 tell fix --now leave the schema alone
 undo 12
@@ -28,6 +29,10 @@ loop 10m check the deploy
 loop 'every 10m fix lint until: `make lint`'
 loop /goal the docs cover every flag --budget 1M
 check fix.toml
+check routines
+import openclaw
+import claude ~/code/app --to routines
+install-skill
 next fix -n 10
 run fix.toml
 status

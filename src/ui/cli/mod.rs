@@ -13,6 +13,7 @@ mod events;
 mod experiments;
 mod groups;
 mod help;
+mod import;
 mod inbox;
 mod init;
 mod line;
@@ -23,6 +24,7 @@ mod people;
 mod run;
 mod runs;
 mod service;
+mod skill;
 mod status;
 mod steering;
 mod story;
@@ -92,6 +94,8 @@ pub fn main() -> Result<ExitCode> {
             Verb::Loop { words } => cli.line(&routine::line::parse(&words)?).await.map(done),
             Verb::Add { files, name, replace, into } => cli.add(&files, name, replace, into).await.map(done),
             Verb::Check { files } => cli.check(&files).map(done),
+            Verb::Import(import) => cli.import(&import),
+            Verb::InstallSkill { print } => cli.install_skill(print),
             Verb::Next { routine, from, count } => cli.next(&routine, from, count).await.map(done),
             Verb::Run { file } => cli.run(&file).await,
             Verb::Status { name, watch: false } => cli.status(name).await.map(done),
