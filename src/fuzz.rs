@@ -86,7 +86,11 @@ fn read(text: &str) -> Option<Routine> {
 /// A line's own words never break out of their place in the file. Each line of the input is an argument.
 fn lines(text: &str) {
     let Ok(line) = line::parse(&text.split('\n').map(str::to_owned).collect::<Vec<_>>()) else { return };
-    let Ok(toml) = line.name().and_then(|name| line.toml(&name, Path::new("/here"), None)) else { return };
+    let Ok(toml) =
+        line.name().and_then(|name| line.toml(&name, Path::new("/here"), None, &NOW.to_zoned_datetime(TimeZone::UTC)))
+    else {
+        return;
+    };
     assert_eq!(toml.parse::<toml::Table>().unwrap()["prompt"].as_str(), line.prompt().as_deref());
     read(&toml);
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::cron::Cron;
@@ -23,11 +24,25 @@ pub enum Cadence {
 pub struct Timing {
     pub cadence: Cadence,
     pub hours: ActiveHours,
+    /// In place of the routine's.
+    #[serde(default, with = "jiff::fmt::serde::tz::optional", skip_serializing_if = "Option::is_none")]
+    pub zone: Option<TimeZone>,
+}
+
+impl Timing {
+    /// Whether a zone makes a difference to it.
+    pub fn follows_a_clock(&self) -> bool {
+        matches!(self.cadence, Cadence::Cron(_) | Cadence::At(Moment::Local(_))) || !self.hours.0.is_empty()
+    }
+
+    pub fn zone_or<'a>(&'a self, routines: &'a TimeZone) -> &'a TimeZone {
+        self.zone.as_ref().unwrap_or(routines)
+    }
 }
 
 impl From<Cadence> for Timing {
     fn from(cadence: Cadence) -> Self {
-        Self { cadence, hours: ActiveHours::default() }
+        Self { cadence, hours: ActiveHours::default(), zone: None }
     }
 }
 
@@ -39,7 +54,10 @@ impl fmt::Display for Timing {
             Cadence::Cron(cron) => write!(f, "cron {cron}"),
             Cadence::At(moment) => moment.fmt(f),
         }?;
-        if self.hours.0.is_empty() { Ok(()) } else { write!(f, ", within {}", self.hours) }
+        if !self.hours.0.is_empty() {
+            write!(f, ", within {}", self.hours)?;
+        }
+        self.zone.iter().filter_map(TimeZone::iana_name).try_for_each(|zone| write!(f, ", {zone}"))
     }
 }
 

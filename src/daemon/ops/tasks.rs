@@ -6,18 +6,44 @@ use jiff::Timestamp;
 
 use super::Ops;
 use crate::model::fault::Result;
+use crate::model::notice::{Alert, Kind};
 use crate::model::run::{Cause, Ending, Skip};
 use crate::model::task::TaskState;
+use crate::model::text::shell_word;
 use crate::rules::checklist::Checklist;
 use crate::rules::lifecycle::OpenRun;
 use crate::rules::policy::{Agenda, DueTask};
 use crate::rules::schedule::tasks;
+use crate::system::store::Once;
 
 impl Ops<'_> {
     /// Takes in the file as its owner left it. New tasks start from `since`.
     pub fn take_in(self, checklist: &Checklist, since: Timestamp) -> Result<HashMap<String, TaskState>> {
         self.report_problems(&checklist.problems)?;
+        self.tell_of_new_reading(checklist)?;
         self.sync(checklist, |task| task.since = since)
+    }
+
+    /// The stored tasks are what an earlier version made of the file, if this one has not read it yet.
+    fn tell_of_new_reading(self, checklist: &Checklist) -> Result<()> {
+        let (name, Some(file)) = (&self.routine.name, self.routine.checklist()) else { return Ok(()) };
+        if checklist.parts.is_empty()
+            || self.db.record(name)?.is_none()
+            || !self.db.is_first_telling(Once::Reading(name))?
+        {
+            return Ok(());
+        }
+        let changes = checklist.changes_from(&self.db.tasks(name)?, self.routine.schedule.missed);
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let text = format!(
+            "this version of loopd reads {} differently:\n- {}\n\n`loopctl check {}` shows how it is read.",
+            file.display(),
+            changes.join("\n- "),
+            shell_word(&file.display().to_string())
+        );
+        self.raise(Alert::new(Kind::Warning, &text))
     }
 
     /// Takes in the file after a pass. A task that is new now may be the agent's own, and must not wake it at once.

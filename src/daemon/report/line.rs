@@ -16,14 +16,15 @@ use crate::rules::routine;
 use crate::rules::routine::line::{FALLBACKS, Line};
 use crate::system::os::clock;
 use crate::system::os::places::{Places, user_home};
-use crate::system::store;
+use crate::system::{load, store};
 
 /// `dir` is where it works, unless it has `--dir`.
 pub fn snapshot(line: &Line, dir: &str, places: &Places) -> Result<Snapshot> {
     let dir = folder(line.flags.get("--dir").unwrap_or(dir))?;
     let fallback = FALLBACKS.into_iter().find(|(_, file)| dir.join(file).is_file());
+    let now = clock::now().to_zoned_datetime(load::config(places)?.timezone);
     let named = |name: &RoutineName| -> Result<Snapshot> {
-        let text = line.toml(name, &dir, fallback)?;
+        let text = line.toml(name, &dir, fallback, &now)?;
         // No such file exists. Its name tells one line from another, as a path does for files.
         let file = dir.join(format!("{}.loop", hex::encode(&Sha256::digest(&text)[..4])));
         Ok(Snapshot {

@@ -11,7 +11,7 @@ use crate::model::event;
 use crate::model::fan::Items;
 use crate::model::fault::{Diagnostic, Result};
 use crate::model::period::Period;
-use crate::model::routine::{Loop, Routine, Snapshot, Trigger, Work};
+use crate::model::routine::{Format, Loop, Routine, Snapshot, Trigger, Work};
 use crate::rules::routine::env_file::looks_secret;
 use crate::rules::routine::{self, Parsed, Spans, encoding};
 use crate::rules::schedule::{Timetable, phases};
@@ -40,6 +40,9 @@ pub fn validate(snapshot: &Snapshot, source: Source, config: &Config, now: Times
     let Parsed { routine, spans, warnings } = &mut parsed;
     let mut test = || {
         warnings.extend(at_odds(routine));
+        if let (Format::Line, Work::Prompt(prompt)) = (snapshot.format, &routine.work) {
+            warnings.extend(routine::line::warnings(prompt));
+        }
         test_command(routine).map_err(|diagnostic| diagnostic.at(spans.of(&["until", "loop"])))?;
         channels(routine, config).map_err(|diagnostic| diagnostic.at(spans.of(&["notify"])))?;
         if routine.pool.is_some() {

@@ -1,58 +1,89 @@
-//! List items that start with a cadence.
+//! Lines that state a cadence: for a list item its own, and in a section's body the section's.
 
-use crate::model::text::one_line;
-use crate::rules::routine::cadence::{self, Heard, Reading};
+use super::heading::Sort;
+use super::wording::{is_past, is_rule, without_marker};
+use crate::model::text::{listed, one_line};
+use crate::rules::routine::cadence::{self, Frame, Place, Reading, Statement};
 
-/// No cadence takes more bytes than this to state.
-const LEAD: usize = 100;
+/// Beyond this many bytes, a line's times are its work's own.
+const REACH: usize = 300;
+const HOW_OFTEN: &str = "every interval frequency cadence";
+const WHEN: &str = "schedule scheduled when time at cron run runs trigger day days timezone";
 
-/// The cadence that the item starts with, and the task's name.
-pub fn leading_cadence(item: &str) -> Option<(Reading, String)> {
-    let body = item.trim_start().split_once(char::is_whitespace)?.1.trim_start();
-    if body.starts_with("[x]") || body.starts_with("[X]") {
-        return None;
-    }
-    let body = body.strip_prefix("[ ]").unwrap_or(body).trim_start();
-    let line = body[..body.floor_char_boundary(LEAD)].lines().next()?;
-    let (reading, end) = before_punctuation(line).or_else(|| before_a_word(line))?;
-    let name =
-        body[end..].trim_start_matches(|c: char| c.is_whitespace() || ":：,-–—)]*_".contains(c)).lines().next()?;
-    Some((reading, one_line(name, 80)))
+/// What stands around a line.
+#[derive(Clone, Copy)]
+pub struct Around<'a> {
+    pub sort: Sort,
+    pub frame: &'a Frame,
+    /// The cadence of its section.
+    pub reading: Option<&'a Reading>,
 }
 
-/// "every 2h: …", "**Daily** — …". The longest lead wins, so that "Every day, at 9: …" keeps its time.
-fn before_punctuation(line: &str) -> Option<(Reading, usize)> {
-    let ends_lead = |&(at, mark): &(usize, char)| match mark {
-        ':' => !line[at + 1..].starts_with(|c: char| c.is_ascii_digit()),
-        '-' | '–' => line[..at].ends_with(' '),
-        _ => "：,—)]".contains(mark),
+fn first_line(text: &str) -> &str {
+    text[..text.floor_char_boundary(REACH)].lines().next().unwrap_or_default()
+}
+
+/// The cadence that an item states, and the task's name.
+pub fn task(item: &str, around: Around<'_>) -> Option<(Reading, String)> {
+    let body = without_marker(item)?;
+    let line = first_line(body);
+    let statement = statement(line, around).filter(|_| keyed(line).is_none())?;
+    let reading = statement.reading.within(around.frame)?;
+    let repeats_its_section = around.reading.is_some_and(|outer| {
+        outer.covers(&statement.reading.frame()) && (statement.place != Place::Leads || outer.timing != reading.timing)
+    });
+    let below =
+        || body[line.len()..].trim_start_matches(|c: char| c.is_whitespace() || "-*".contains(c)).lines().next();
+    let name = Some(&*statement.rest).filter(|rest| !rest.is_empty()).or_else(below)?;
+    (!repeats_its_section).then(|| (reading, one_line(name, 80)))
+}
+
+fn statement(line: &str, around: Around<'_>) -> Option<Statement> {
+    let it = cadence::in_sentence(line)?;
+    // "Always: be brief" is a rule.
+    let is_always = line.trim_start_matches(['*', '_']).get(..6).is_some_and(|it| it.eq_ignore_ascii_case("always"));
+    let is_meant = match (it.place, it.reading.repeats(), around.sort) {
+        (Place::Leads, true, _) => !is_always,
+        (_, _, Sort::Rules | Sort::Diary) => false,
+        (_, true, _) => !is_rule(line),
+        // A bare day or time, as in "10:32: checked the mail".
+        (_, false, Sort::Unclear) => false,
+        (place, false, sort) => {
+            let is_listed = sort == Sort::Timetable || around.reading.is_some() || around.frame.has_days();
+            let has_part_of_day = || !Frame::of(&it.rest).is_empty();
+            !is_past(&it.rest) && !is_rule(&it.rest) && (place == Place::Leads || is_listed || has_part_of_day())
+        }
     };
-    let last_colon = line.char_indices().filter(ends_lead).find(|(_, mark)| ":：".contains(*mark)).map(|(at, _)| at);
-    let mut ends = line
-        .char_indices()
-        .rev()
-        .filter(ends_lead)
-        .map(|(at, _)| at)
-        .filter(|at| last_colon.is_none_or(|colon| *at <= colon));
-    let (reading, end) = ends.find_map(|end| Some((cadence::exactly(&line[..end])?, end)))?;
-    // "Always: be brief" is a rule, and "10:32: checked the mail" a diary.
-    let is_task = reading.repeats && !line.to_lowercase().trim_start_matches(['*', '_']).starts_with("always");
-    (is_task && agrees(&reading, &line[..last_colon.unwrap_or(end)])).then_some((reading, end))
+    is_meant.then_some(it)
 }
 
-/// "Every 2 hours check the mail".
-fn before_a_word(line: &str) -> Option<(Reading, usize)> {
-    if !line.trim_start_matches(['*', '_']).get(..6)?.eq_ignore_ascii_case("every ") {
-        return None;
+/// "**Schedule:** daily at 9", with its key.
+pub fn keyed(line: &str) -> Option<(String, Frame)> {
+    let (key, value) = line.split_once([':', '：'])?;
+    let key = key.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+    let key = key.strip_prefix("check ").or(key.strip_prefix("run ")).unwrap_or(&key);
+    let value = value.strip_prefix("**").unwrap_or(value);
+    let as_length = || listed(HOW_OFTEN, key).then(|| Frame::exactly(&format!("every {value}"))).flatten();
+    let frame = (listed(HOW_OFTEN, key) || listed(WHEN, key)).then(|| Frame::exactly(value).or_else(as_length))??;
+    Some((key.to_owned(), frame))
+}
+
+/// What a section's body says of the section's own time: in lines such as "Schedule: …", or in its opening sentence.
+/// Each block comes with whether it is a list item.
+pub fn in_body(blocks: &[(bool, String)], around: Around<'_>) -> Option<Frame> {
+    let lines = |of_items: bool| {
+        let blocks = blocks.iter().filter(move |(is_item, _)| *is_item == of_items);
+        blocks.flat_map(move |(_, text)| if of_items { without_marker(text).unwrap_or_default() } else { text }.lines())
+    };
+    let keys: Vec<_> = lines(false).chain(lines(true)).filter_map(|line| keyed(first_line(line))).take(8).collect();
+    if let Some((_, first)) = keys.first() {
+        let are_distinct = (1..keys.len()).all(|at| keys[..at].iter().all(|other| other.0 != keys[at].0));
+        return are_distinct.then(|| keys.iter().fold(first.clone(), |all, (_, frame)| all.and(frame)));
     }
-    let spaces: Vec<_> = line.match_indices(' ').map(|(at, _)| at).collect();
-    let (reading, _) = spaces.iter().rev().find_map(|end| Some((cadence::exactly(&line[..*end])?, end)))?;
-    // The shortest lead that says as much, so that the task keeps its verb.
-    let end = *spaces.iter().find(|end| cadence::exactly(&line[..**end]).as_ref() == Some(&reading))?;
-    agrees(&reading, line).then_some((reading, end))
-}
-
-/// Whether the words after a lead leave its meaning alone, unlike those of "every day, except Sunday".
-fn agrees(reading: &Reading, longer: &str) -> bool {
-    matches!(cadence::in_heading(longer), Heard::Clear(whole) if whole.timing == reading.timing)
+    let opening = blocks.first().filter(|(is_item, text)| !is_item && !text.starts_with(['>', '|']))?;
+    let alone = || Frame::exactly(first_line(&opening.1));
+    let stated = || statement(first_line(&opening.1), around).filter(|it| it.place != Place::AfterLabel);
+    let frame = stated().map(|it| it.reading.frame()).or_else(alone)?;
+    // Paragraphs with times of their own share none.
+    lines(false).skip(1).all(|line| statement(first_line(line), around).is_none()).then_some(frame)
 }

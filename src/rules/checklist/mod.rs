@@ -1,12 +1,19 @@
 //! Markdown checklists: which parts are tasks with times of their own, which are context, and which are due at each beat.
 
+mod changes;
 mod empty;
+mod heading;
 mod item;
 mod markdown;
 mod openclaw;
 mod sections;
+mod settings;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod field_tests;
+mod unused;
+mod wording;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -17,7 +24,7 @@ use unicode_normalization::UnicodeNormalization;
 use self::markdown::Source;
 use crate::model::check::Check;
 use crate::model::task::Timing;
-use crate::rules::routine::cadence;
+use crate::rules::routine::cadence::{self, Frame, is_work_verb};
 
 const MAX_WARNINGS: usize = 50;
 
@@ -28,6 +35,10 @@ pub struct Checklist {
     pub warnings: Vec<Remark>,
     /// `loopd` blocks that cannot be read. Their sections do not run.
     pub problems: Vec<Remark>,
+    /// The titles of the parts that are context because they read like rules.
+    pub rules: Vec<String>,
+    /// The lines that name a zone for the whole file.
+    zones: Vec<(usize, Frame)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -71,7 +82,8 @@ pub fn parse(text: &str, user_home: Option<&Path>) -> Checklist {
     let mut checklist = Checklist::default();
     let has_block = openclaw::take_blocks(&mut source, &mut checklist);
     source.hide_front_matter();
-    sections::read(&source, has_block, user_home, &mut checklist);
+    let mut checklist = sections::read(&source, has_block, user_home, checklist);
+    checklist.apply_zone();
     checklist.parts.sort_by_key(|part| part.line);
     checklist.number_namesakes();
 
@@ -123,6 +135,24 @@ impl Checklist {
         Some(parts.map(|part| part.text.trim_end()).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n"))
     }
 
+    /// A zone that the file names is that of each time in it that has none.
+    fn apply_zone(&mut self) {
+        let zones = std::mem::take(&mut self.zones);
+        let zone = zones.first().filter(|first| zones.iter().all(|it| it.1 == first.1)).and_then(|it| it.1.zone());
+        let mut is_used = false;
+        for part in self.parts.iter_mut().filter(|_| zone.is_some()) {
+            if let Role::Task(task) = &mut part.role
+                && task.timing.follows_a_clock()
+            {
+                task.timing.zone = task.timing.zone.take().or(zone.cloned());
+                is_used = true;
+            }
+        }
+        for (line, _) in zones.iter().filter(|_| !is_used) {
+            self.warn(*line, "this zone was not used; write it after a task's time, or set `timezone` for the routine");
+        }
+    }
+
     /// Tasks are remembered by name, so no two may share one, and none may depend on how an editor spells an accent.
     fn number_namesakes(&mut self) {
         let mut seen: HashMap<String, usize> = HashMap::new();
@@ -154,15 +184,10 @@ impl Part {
 
 /// In a file with no work, the `#` lines that read like work.
 fn commented_tasks(text: &str) -> impl Iterator<Item = Remark> {
-    const VERBS: &str =
-        "check review run scan send remind summarize summarise look monitor watch report read verify tell alert";
     let reads_like_task = |comment: &str| {
         let first = comment.split_whitespace().next().unwrap_or_default().to_lowercase();
         let has_object = comment.split_whitespace().nth(1).is_some();
-        has_object
-            && (matches!(&*first, "-" | "*" | "1.")
-                || VERBS.split(' ').any(|verb| verb == first)
-                || cadence::is_mentioned(comment))
+        has_object && (matches!(&*first, "-" | "*" | "1.") || is_work_verb(&first) || cadence::is_mentioned(comment))
     };
     let lines = (1..).zip(text.lines()).filter(move |(_, line)| {
         line.trim_start().strip_prefix('#').is_some_and(|it| reads_like_task(it.trim_start_matches('#')))

@@ -1,6 +1,7 @@
 //! OpenClaw's `tasks:` block. It looks like YAML, and real ones seldom are, so it is read line by line.
 
 use super::markdown::Source;
+use super::unused::{self, Used};
 use super::{Checklist, Part, Role, Task};
 use crate::model::period::Period;
 use crate::model::task::{Cadence, Timing};
@@ -8,6 +9,7 @@ use crate::model::text::{listed, one_line, quoted};
 use crate::rules::routine::cadence;
 
 const KEYS: [&str; 3] = ["name", "interval", "prompt"];
+const SYNONYMS: &str = "every schedule cron frequency";
 
 struct Field {
     line: usize,
@@ -19,29 +21,34 @@ struct Field {
     lines: Vec<String>,
 }
 
-/// Adds each block's entries to `checklist`, and hides the block. Returns whether there was one.
+/// Adds each block's entries to `checklist`, and hides the block. Returns whether one had OpenClaw's own `tasks:` line.
 pub fn take_blocks(source: &mut Source, checklist: &mut Checklist) -> bool {
     let lines: Vec<_> = source.lines(0..source.text.len()).collect();
-    let (mut spans, mut index) = (Vec::new(), 0);
+    let (mut spans, mut index, mut has_own_line) = (Vec::new(), 0, false);
     while let Some(&(start, line)) = lines.get(index) {
+        let is_label = line.trim().trim_matches(['*', '_', ':']).eq_ignore_ascii_case("tasks");
+        let is_entry = field(line).is_some_and(|(is_first, _, key, _)| is_first && (key == "name" || key == "id"));
+        let first = index + usize::from(is_label);
         index += 1;
-        if !line.trim().eq_ignore_ascii_case("tasks:") {
+        if !is_label && !is_entry {
             continue;
         }
-        let (entries, used) = entries(&lines[index..], index + 1);
-        if !entries.iter().flatten().any(|field| field.key == "interval" || field.key == "prompt") {
-            continue;
-        }
-        if source.is_code(start + line.len() - 1) {
-            checklist.warn(index, "this `tasks:` block is inside a code fence, so it is plain text; remove the fence");
-        } else {
+        let (entries, used) = entries(&lines[first..], first + 1);
+        let has = |key| entries.iter().flatten().any(|field| field.key == key);
+        // With no label, "- name: x" and "- schedule: daily" may be two facts of a section.
+        let is_whole = entries.first().is_some_and(|fields| fields.len() > 1);
+        let is_block = (is_label || is_whole) && (has("interval") || has("prompt"));
+        if is_block && source.is_code(start + line.len() - 1) {
+            checklist.warn(index, "these tasks are inside a code fence, so they are plain text; remove the fence");
+        } else if is_block {
             entries.iter().for_each(|fields| add_entry(fields, checklist));
-            spans.push(start..lines.get(index + used).map_or(source.text.len(), |(end, _)| *end - 1));
+            spans.push(start..lines.get(first + used).map_or(source.text.len(), |(end, _)| *end - 1));
+            has_own_line |= line.trim().eq_ignore_ascii_case("tasks:");
         }
-        index += used;
+        index = index.max(first + used);
     }
     spans.iter().for_each(|span| source.hide(span.clone()));
-    !spans.is_empty()
+    has_own_line
 }
 
 /// A `key: value` line: whether a bullet starts it, the key's column, the key and the value.
@@ -51,7 +58,8 @@ fn field(line: &str) -> Option<(bool, usize, String, &str)> {
     let (key, value) = rest.split_once(':')?;
     let key = key.trim_end();
     let is_key = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_key.then(|| (bulleted.is_some(), line.len() - rest.len(), key.to_lowercase(), value.trim()))
+    let key = Some(key.to_lowercase()).filter(|key| !listed(SYNONYMS, key)).unwrap_or_else(|| "interval".to_owned());
+    is_key.then(|| (bulleted.is_some(), line.len() - rest.len(), key, value.trim()))
 }
 
 /// The entries that `lines` start with, and how many lines they take.
@@ -72,7 +80,7 @@ fn entries(lines: &[(usize, &str)], first_line: usize) -> (Vec<Vec<Field>>, usiz
                 if belongs(is_first, indent, &key, open.is_some(), &lines[index + 1..]) =>
             {
                 entries.extend(is_first.then(Vec::new));
-                let written = line[indent..indent + key.len()].to_owned();
+                let written = line[indent..].split(':').next().unwrap_or_default().trim_end().to_owned();
                 let field = Field { line: first_line + index, key, written, indent, lines: vec![value.to_owned()] };
                 if let Some(fields) = entries.last_mut() {
                     fields.push(field);
@@ -133,6 +141,9 @@ fn add_entry(fields: &[Field], checklist: &mut Checklist) {
             format!("{} is ignored: an entry has `name`, `interval` and `prompt`", quoted(&extra.written)),
         );
     }
+    if let Some(second) = fields.iter().filter(|field| field.key == "interval").nth(1) {
+        checklist.warn(second.line, format!("{} is ignored: an entry has one interval", quoted(&second.written)));
+    }
     let role = match value("interval").and_then(|text| interval(&text)) {
         Some(timing) => Role::Task(Box::new(Task { timing, when: None, note: None })),
         None => {
@@ -144,6 +155,11 @@ fn add_entry(fields: &[Field], checklist: &mut Checklist) {
             Role::Beat
         }
     };
+    let timing = if let Role::Task(task) = &role { Some(&task.timing) } else { None };
+    let used = Used { timing, ..Used::default() };
+    for (line, text) in find("prompt").into_iter().flat_map(|field| (field.line..).zip(&field.lines)) {
+        unused::warning(text, used).into_iter().for_each(|warning| checklist.warn(line, warning));
+    }
     checklist.parts.push(Part {
         line,
         text: format!("## {title}\n\n{}", prompt.unwrap_or_default()),

@@ -6,7 +6,7 @@ use super::{Checklist, Role, parse};
 use crate::rules::routine::tests::seeded;
 
 /// Each part as "title = role", with a `?` for a gate.
-fn outline(text: &str) -> Vec<String> {
+pub fn outline(text: &str) -> Vec<String> {
     let role = |role: &Role| match role {
         Role::Task(task) => format!("{}{}", task.timing, if task.when.is_some() { "?" } else { "" }),
         other => format!("{other:?}").to_lowercase(),
@@ -14,11 +14,11 @@ fn outline(text: &str) -> Vec<String> {
     parse(text, None).parts.iter().map(|part| format!("{} = {}", part.title, role(&part.role))).collect()
 }
 
-fn brief(text: &str, tasks: &[&str], beat: bool) -> Option<String> {
+pub fn brief(text: &str, tasks: &[&str], beat: bool) -> Option<String> {
     parse(text, None).brief(&tasks.iter().copied().collect(), beat)
 }
 
-fn warned_lines(text: &str) -> Vec<usize> {
+pub fn warned_lines(text: &str) -> Vec<usize> {
     parse(text, None).warnings.iter().map(|warning| warning.line).collect()
 }
 
@@ -125,9 +125,8 @@ fn a_list_item_is_a_task_if_it_starts_with_a_cadence() {
         "- Daily notes go in memory/",
         "- 10:32: checked the mail",
         "- Always: be brief",
-        "- every day, except Sunday: rest",
-        "- Every day except Sunday rest",
-        "- look at the mail every 2 hours",
+        "- every day, except holidays: rest",
+        "- Every day except holidays rest",
         "- Mail\n  - every 2h: nested",
     ] {
         assert_eq!(outline(item), ["the opening = beat"], "{item}");
@@ -207,7 +206,7 @@ fn a_broken_block_holds_its_own_section_and_no_other() {
 
 #[test]
 fn what_looks_like_a_cadence_and_is_none_gets_a_warning_with_its_line() {
-    let text = "# Daily jobs\nIntro.\n## Bi-weekly\nx\n## Mail\n- look every 2 hours\n- stuck for >2 hours\n## Every 4 hours during the day\nx";
+    let text = "# Daily jobs\nIntro.\n## Bi-weekly\nx\n## Mail\n- it runs every 2 hours\n- stuck for >2 hours\n## Every 4 hours during the day\nx";
     assert_eq!(warned_lines(text), [1, 3, 6, 8]);
 }
 
@@ -256,7 +255,7 @@ proptest! {
     #[test]
     fn nothing_panics_the_reader(text in "([-*#>`\\[\\]():é每 \t\n\u{a0}0-9]|tasks:\n|- name:|prompt:|interval:|<!--|-->|```loopd\n|every |daily|am|h|---\n){0,60}") {
         let lines = text.matches('\n').count() + 2;
-        let Checklist { parts, warnings, problems } = parse(&text, None);
+        let Checklist { parts, warnings, problems, .. } = parse(&text, None);
         prop_assert!(parts.iter().map(|part| part.line).chain(warnings.iter().chain(&problems).map(|it| it.line)).all(|line| (1..=lines).contains(&line)));
     }
 }

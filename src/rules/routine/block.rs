@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use jiff::tz::TimeZone;
+
 use super::check::gate;
 use super::paths::Paths;
-use super::schedule::{hours, trigger};
+use super::schedule::{hours, trigger, zone};
 use super::table::{Keys, Table, Value, document};
 use crate::model::check::Check;
 use crate::model::fault::Diagnostic;
@@ -12,12 +14,14 @@ use crate::model::hours::ActiveHours;
 use crate::model::routine::Trigger;
 use crate::model::task::Cadence;
 
-const KEYS: Keys = Keys { known: &["every", "cron", "at", "when", "active_hours", "context"], misplaced: &[] };
+const KEYS: Keys =
+    Keys { known: &["every", "cron", "at", "when", "active_hours", "timezone", "context"], misplaced: &[] };
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Block {
     pub cadence: Option<Cadence>,
     pub hours: Option<ActiveHours>,
+    pub zone: Option<TimeZone>,
     pub when: Option<Check>,
     pub is_context: bool,
 }
@@ -42,6 +46,7 @@ pub fn parse(text: &str, user_home: Option<&Path>) -> Result<Block, Diagnostic> 
     Ok(Block {
         cadence,
         hours: table.read("active_hours", hours)?,
+        zone: table.read("timezone", zone)?,
         when: table.read("when", |value| gate(value, paths))?,
         is_context,
     })

@@ -12,7 +12,7 @@ use crate::model::run::{Skip, Stretch};
 use crate::model::schedule_state::{Phase, RoutineState, ScheduleState};
 
 /// A running daemon that is this late was asleep; less is only a busy machine.
-const ON_TIME: Period = Period::seconds(30);
+pub(super) const ON_TIME: Period = Period::seconds(30);
 const OUTSIDE_HOURS: &str = "outside the active hours";
 
 #[derive(Debug, Clone, PartialEq, Eq)]

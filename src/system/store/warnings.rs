@@ -12,6 +12,9 @@ use crate::model::quota::{Ceiling, QuotaWindow};
 use crate::rules::budget;
 use crate::rules::quota::{Bar, Reached};
 
+/// Goes up with each release that reads some checklists in another way.
+const READING: i64 = 2;
+
 #[derive(Clone, Copy)]
 pub enum Once<'a> {
     /// A limit is nearly spent on this day: once in each of its windows. One that has been changed is a new one.
@@ -22,6 +25,8 @@ pub enum Once<'a> {
     Denial(&'a RoutineName, Revision, &'a str),
     /// A login has reached a quota. A fixed share of the week, and overage, are told again in each later window.
     Quota(&'a LoginKey, Bar),
+    /// How this version reads a routine's checklist. `check` and `add` tell that of a new routine.
+    Reading(&'a RoutineName),
 }
 
 impl Db<'_> {
@@ -34,6 +39,7 @@ impl Db<'_> {
                 budget::days(limit.window, today).map(|days| days.start().to_string()).unwrap_or_default(),
                 limit.amount.count().cast_signed(),
             ),
+            Once::Reading(routine) => (Some(routine), "reading".to_owned(), String::new(), READING),
             Once::AssumedPrice(model) => (None, format!("price {model}"), String::new(), 0),
             Once::Quota(login, Bar { limit, until }) => {
                 let day = until.strftime("%F").to_string();

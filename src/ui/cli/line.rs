@@ -1,6 +1,6 @@
 //! `loopctl loop`
 
-use super::style::{BOLD, paint, say};
+use super::style::{BOLD, paint, say, warn};
 use super::{Cli, check};
 use crate::daemon::report;
 use crate::model::fault::Result;
@@ -14,6 +14,7 @@ impl Cli {
         routine::parse(&snapshot)?;
         if line.flags.has("--toml") {
             say(snapshot.text.trim_end());
+            line.prompt().iter().flat_map(|prompt| routine::line::warnings(prompt)).for_each(|it| warn(&it));
         } else if line.flags.has("--dry-run") {
             let it = report::line::preview(&snapshot, &load::config(&self.places)?, &self.places)?;
             self.print(&it, |it| format!("{} would be added\n{}", paint(BOLD, &it.name), check::facts(it, &it.next)));

@@ -16,7 +16,7 @@ use crate::rules::budget;
 use crate::rules::lifecycle::OpenRun;
 use crate::rules::routine;
 use crate::rules::schedule::phases;
-use crate::system::store::Record;
+use crate::system::store::{Once, Record};
 
 /// What a look at the routines folders has found.
 #[derive(Debug, Clone)]
@@ -119,6 +119,9 @@ fn accept(
     let Some(stored) = tx.db.record(&name)? else {
         make_room(tx, &name, count)?;
         let revision = tx.db.save_snapshot(&name, &snapshot, at.now)?;
+        if routine.checklist().is_some() {
+            tx.db.is_first_telling(Once::Reading(&name))?;
+        }
         let mut record = Record { name, revision, origin, standing: phases::fresh(&routine, at.now, at.zone) };
         record.standing.is_braked = tx.db.put_under_brake(&record.name)?;
         return plan::conclude(
@@ -184,6 +187,9 @@ fn accept(
         != (&routine.agent, &routine.model, &routine.fallback, &routine.env_file)
     {
         tx.db.forget_lineups(&name)?;
+    }
+    if routine.checklist().is_some() && (change == Change::Added || old.checklist() != routine.checklist()) {
+        tx.db.is_first_telling(Once::Reading(&name))?;
     }
     if old.notify.quiet_hours != routine.notify.quiet_hours {
         tx.ops(&routine).review_quiet_hours()?;

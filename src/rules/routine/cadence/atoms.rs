@@ -1,12 +1,17 @@
-//! The pieces that a cadence is made of: "every 2 hours", "twice a day", "Fridays", "at 9am".
+//! The pieces that a time phrase is made of: "every 2 hours", "twice a day", "Fridays", "at 9am", "UTC".
 
+use jiff::tz::TimeZone;
+
+use super::cursor::{Cursor, DAY, Length, MONTH, WEEK};
 use super::words::Token;
+use super::zones;
+use crate::model::cron::Cron;
 use crate::model::period::Period;
 
-pub const DAY: Period = Period::hours(24);
-pub const WEEK: Period = Period::hours(7 * 24);
-pub const MONTH: Period = Period::hours(30 * 24);
 pub const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+pub const WORK_DAYS: u8 = 0b001_1111;
+pub const WEEKEND: u8 = 0b110_0000;
+const MONTHS: &str = "january february march april may june july august september october november december";
 
 /// Hour and minute.
 pub type Time = (u8, u8);
@@ -14,103 +19,85 @@ pub type Time = (u8, u8);
 #[derive(Debug, Clone, PartialEq)]
 pub enum Atom {
     Beat,
-    /// With a note when the words allow other readings.
-    Every(Period, Option<&'static str>),
+    Every(Length),
     /// "daily" and its kin, which may be just a word in a title.
     Adverb(Period),
+    Cron(Cron),
     /// A bit for each day, from Monday.
     Days(u8),
-    At(Time),
-    /// "morning": the time to take if none is given.
-    Around(Time),
+    /// The days before it are in the plural, so they come round again.
+    Habit,
+    Except(u8),
+    /// "the 1st", "the last Friday": which, or `None` for the last, and of which weekday.
+    Nth(Option<u8>, Option<u8>),
+    /// Year, month and day.
+    Date(Option<i16>, i8, i8),
+    At(Time, Half),
+    Around(Daypart),
     Between(Time, Time),
+    Zone(TimeZone),
 }
 
-/// Reads from the front of a list of tokens. A reader that fails may have moved it, so each is tried on a copy.
-#[derive(Clone, Copy)]
-pub struct Cursor<'a>(pub &'a [Token]);
+/// Whether a time says which half of the day it is in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Half {
+    Stated,
+    /// "9:30" is in the morning, unless other words say not.
+    Likely,
+    /// "at 5"
+    Unknown,
+}
 
-impl<'a> Cursor<'a> {
-    fn take<T>(&mut self, read: impl FnOnce(&'a Token) -> Option<T>) -> Option<T> {
-        let at = self.0.iter().position(|token| *token != Token::Foreign)?;
-        read(&self.0[at]).inspect(|_| self.0 = &self.0[at + 1..])
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Daypart {
+    Morning,
+    Afternoon,
+    Evening,
+    Night,
+}
 
-    fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let mut copy = *self;
-        read(&mut copy).inspect(|_| *self = copy)
-    }
-
-    fn word<T>(&mut self, meaning: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        self.take(|token| if let Token::Word(word) = token { meaning(word) } else { None })
-    }
-
-    /// Takes one of these space-separated words.
-    fn eat(&mut self, words: &str) -> Option<()> {
-        self.word(|word| words.split(' ').any(|it| it == word).then_some(()))
-    }
-
-    fn dash(&mut self) -> Option<()> {
-        self.take(|token| matches!(token, Token::Dash { .. }).then_some(())).or_else(|| self.eat("to through"))
-    }
-
-    fn count(&mut self) -> Option<f64> {
-        const NAMES: [&str; 12] =
-            ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
-        let named = |word: &str| {
-            NAMES
-                .iter()
-                .zip(1..)
-                .chain([(&"fifteen", 15), (&"thirty", 30)])
-                .find(|(name, _)| **name == word)
-                .map(|(_, n)| n.into())
-        };
-        self.take(|token| if let Token::Number(number) = token { Some(*number) } else { None })
-            .or_else(|| self.word(named))
-    }
-
-    /// The lower bound of "2", "2-4" or "4+", and whether it was a range.
-    fn lower_bound(&mut self) -> Option<(f64, bool)> {
-        let low = self.count()?;
-        let high = self.attempt(|it| it.dash().or_else(|| it.eat("or")).and_then(|()| it.count()));
-        Some((high.map_or(low, |high| low.min(high)), self.eat("+").is_some() || high.is_some()))
-    }
-
-    fn unit(&mut self) -> Option<Period> {
-        self.word(|word| {
-            Some(match word {
-                "s" | "sec" | "secs" | "second" | "seconds" => Period::seconds(1),
-                "m" | "min" | "mins" | "minute" | "minutes" => Period::minutes(1),
-                "h" | "hr" | "hrs" | "hour" | "hours" => Period::hours(1),
-                "d" | "day" | "days" => DAY,
-                "w" | "wk" | "week" | "weeks" => WEEK,
-                "month" | "months" => MONTH,
-                _ => return None,
-            })
-        })
-    }
-
-    /// "hour", "other day", "2-4 hours", "1h30m", "half hour".
-    fn length(&mut self) -> Option<Atom> {
-        let scaled = |unit: Period, by: f64| (unit.as_millis() as f64 * by).round();
-        let half = |it: &mut Self| it.eat("half").map(|()| it.eat("an a").or_else(|| it.dash())).map(|_| (0.5, false));
-        let (count, is_range) = self
-            .lower_bound()
-            .or_else(|| self.eat("other").map(|()| (2.0, false)))
-            .or_else(|| half(self))
-            .unwrap_or((1.0, false));
-        let unit = self.unit()?;
-        let mut millis = scaled(unit, count);
-        let smaller = |it: &mut Self| {
-            it.eat("and");
-            it.count().zip(it.unit())
-        };
-        while let Some((count, part)) = self.attempt(|it| smaller(it).filter(|(_, part)| *part < unit)) {
-            millis += scaled(part, count);
+impl Daypart {
+    /// The time to take if none is given.
+    pub fn usual(self) -> Time {
+        match self {
+            Self::Morning => (8, 0),
+            Self::Afternoon => (14, 0),
+            Self::Evening => (18, 0),
+            Self::Night => (2, 0),
         }
-        let note =
-            if is_range { Some("the lower bound") } else { (unit == MONTH).then_some("a month is taken as 30 days") };
-        (1000.0..=scaled(DAY, 3660.0)).contains(&millis).then(|| Atom::Every(Period::millis(millis as i64), note))
+    }
+}
+
+/// The time that is meant: "7" in the evening is 19:00. `None` if that cannot be told, or the two are at odds.
+pub fn settle((hour, minute): Time, half: Half, part: Option<Daypart>) -> Option<Time> {
+    let is_late = match part {
+        None => return (half != Half::Unknown).then_some((hour, minute)),
+        Some(Daypart::Morning) => false,
+        Some(Daypart::Night) => (6..12).contains(&hour),
+        Some(Daypart::Afternoon | Daypart::Evening) => hour < 12,
+    };
+    if is_late { (half != Half::Stated).then_some((hour + 12, minute)) } else { Some((hour, minute)) }
+}
+
+impl Cursor<'_> {
+    /// The atoms that start here, if any do. `is_zone_expected` right after a time.
+    pub fn atoms(&mut self, is_zone_expected: bool) -> Option<Vec<Atom>> {
+        let nightly = |it: &mut Self| it.eat("nightly").map(|()| vec![Atom::Adverb(DAY), Atom::Around(Daypart::Night)]);
+        let several: [fn(&mut Self) -> Option<Vec<Atom>>; 4] = [Self::every, nightly, Self::nth, Self::habit];
+        let singles: [fn(&mut Self) -> Option<Atom>; 8] = [
+            |it| it.take(|token| if let Token::Cron(cron) = token { Some(Atom::Cron(cron.clone())) } else { None }),
+            Self::rate,
+            Self::date,
+            Self::times,
+            Self::except,
+            |it| it.part_of_day().map(Atom::Around),
+            |it| it.adverb().map(Atom::Adverb),
+            |it| it.eat("always").map(|()| Atom::Beat),
+        ];
+        several.into_iter().find_map(|read| self.attempt(read)).or_else(|| {
+            let single = singles.into_iter().find_map(|read| self.attempt(read));
+            single.or_else(|| self.attempt(|it| it.zone(is_zone_expected)).map(Atom::Zone)).map(|atom| vec![atom])
+        })
     }
 
     fn beat(&mut self) -> Option<Atom> {
@@ -120,12 +107,12 @@ impl<'a> Cursor<'a> {
     fn every(&mut self) -> Option<Vec<Atom>> {
         self.eat("every each")?;
         self.eat("the single");
-        let single = self.beat().or_else(|| self.attempt(Self::length));
-        let part_of_day = |it: &mut Self| it.part_of_day().map(|around| vec![Atom::Every(DAY, None), around]);
-        single
-            .map(|atom| vec![atom])
-            .or_else(|| part_of_day(self))
-            .or_else(|| self.days().map(|days| vec![Atom::Every(DAY, None), days]))
+        let with = |period, atom| vec![Atom::Every((period, None)), atom];
+        (self.beat().map(|beat| vec![beat]))
+            .or_else(|| self.attempt(Self::days).map(|days| with(DAY, Atom::Days(days))))
+            .or_else(|| self.attempt(Self::length).map(|length| vec![Atom::Every(length)]))
+            .or_else(|| self.attempt(Self::part_of_day).map(|part| with(DAY, Atom::Around(part))))
+            .or_else(|| self.attempt(Self::nth).filter(|atoms| atoms.len() > 1))
     }
 
     /// "twice a day", "2-4x/day", "once per 4h", "1-2 per heartbeat".
@@ -137,91 +124,224 @@ impl<'a> Cursor<'a> {
         let is_times = self.eat("x × times time").is_some() || by_word.is_some();
         let span = match self.attempt(Self::adverb) {
             Some(span) => span,
-            None => match self.eat("/ a an per each every").and_then(|()| self.beat().or_else(|| self.length()))? {
-                Atom::Every(span, _) => span,
-                beat => return Some(beat),
+            None => match self.eat("/ a an per each every").map(|()| self.beat())? {
+                Some(beat) => return Some(beat),
+                None => self.length()?.0,
             },
         };
         let period = Period::seconds((span.as_millis() as f64 / times.max(1.0) / 1000.0) as i64);
         let note =
             if is_range { Some("the lower rate, spread evenly") } else { (times > 1.0).then_some("spread evenly") };
-        (is_times && times >= 1.0 && period > Period::ZERO).then_some(Atom::Every(period, note))
+        (is_times && times >= 1.0 && period > Period::ZERO).then_some(Atom::Every((period, note)))
     }
 
     fn adverb(&mut self) -> Option<Period> {
-        let known =
-            [("hourly", Period::hours(1)), ("daily", DAY), ("everyday", DAY), ("weekly", WEEK), ("monthly", MONTH)];
-        self.word(|word| known.into_iter().find(|(name, _)| *name == word).map(|(_, period)| period))
-    }
-
-    fn part_of_day(&mut self) -> Option<Atom> {
-        let known = [("morning", 8), ("afternoon", 14), ("evening", 18), ("night", 2)];
-        self.word(|word| {
-            known
-                .into_iter()
-                .find(|(name, _)| *name == word.trim_end_matches('s'))
-                .map(|(_, hour)| Atom::Around((hour, 0)))
+        if self.attempt(|it| it.eat("half").inspect(|()| drop(it.dash())).and_then(|()| it.eat("hourly"))).is_some() {
+            return Some(Period::minutes(30));
+        }
+        self.word(|word| match word {
+            "hourly" => Some(Period::hours(1)),
+            "daily" | "everyday" => Some(DAY),
+            "weekly" => Some(WEEK),
+            "fortnightly" => Some(WEEK.times(2)),
+            "monthly" => Some(MONTH),
+            _ => None,
         })
     }
 
-    fn days(&mut self) -> Option<Atom> {
-        let day = |word: &str| {
-            DAYS.iter().position(|day| {
-                word.strip_suffix('s').unwrap_or(word) == *day
-                    || word == &day[..3]
-                    || ["tues", "thur", "thurs"].contains(&word) && day.starts_with(word)
-            })
+    pub fn part_of_day(&mut self) -> Option<Daypart> {
+        let edge = |it: &mut Self| {
+            let part = it.eat("end").map(|()| Daypart::Evening).or(it.eat("start").map(|()| Daypart::Morning))?;
+            it.dash();
+            it.eat("of")?;
+            it.dash().or_else(|| it.eat("the"));
+            it.eat("day").map(|()| part)
         };
-        if let Some(()) = self.eat("weekday weekdays workday workdays") {
-            return Some(Atom::Days(0b001_1111));
-        }
-        if let Some(()) = self.eat("weekend weekends") {
-            return Some(Atom::Days(0b110_0000));
-        }
-        let first = self.word(day)?;
-        let last = self.attempt(|it| it.dash().and_then(|()| it.word(day))).unwrap_or(first);
-        Some(Atom::Days((0..=(last + 7 - first) % 7).fold(0, |days, step| days | 1 << ((first + step) % 7))))
+        self.attempt(edge).or_else(|| {
+            self.word(|word| match word.trim_end_matches('s') {
+                "morning" => Some(Daypart::Morning),
+                "afternoon" => Some(Daypart::Afternoon),
+                "evening" | "eod" => Some(Daypart::Evening),
+                "night" | "overnight" => Some(Daypart::Night),
+                _ => None,
+            })
+        })
     }
 
-    fn time(&mut self) -> Option<Time> {
-        let announced = self.eat("at @").is_some();
-        if let Some(time) = self.eat("noon").map(|()| (12, 0)).or_else(|| self.eat("midnight").map(|()| (0, 0))) {
-            return Some(time);
-        }
-        let (hour, minute, is_clock) = self.take(|token| match *token {
-            Token::Clock(hour, minute) => Some((hour, minute, true)),
-            Token::Number(hour) if hour.fract() == 0.0 && hour <= 24.0 => Some((hour as u8, 0, false)),
-            _ => None,
-        })?;
-        let hour = match self.word(|word| ["am", "pm"].iter().position(|half| *half == word)) {
-            Some(0) => (hour <= 12).then_some(hour % 12)?,
-            Some(_) => (hour > 0).then_some(if hour < 12 { hour + 12 } else { hour })?,
-            // "at 5" could be either half of the day.
-            None => (is_clock || (announced && hour >= 7)).then_some(hour)?,
+    pub fn weekday(&mut self) -> Option<u8> {
+        self.word(|word| {
+            let is_short =
+                |day: &str| word == &day[..3] || (matches!(word, "tues" | "thur" | "thurs") && day.starts_with(word));
+            DAYS.iter()
+                .position(|day| word.strip_suffix('s').unwrap_or(word) == *day || is_short(day))
+                .map(|at| at as u8)
+        })
+    }
+
+    fn days(&mut self) -> Option<u8> {
+        let in_two_words = |it: &mut Self| {
+            it.eat("work working business week")?;
+            it.take(|token| (*token == Token::Dash { spaced: false }).then_some(()));
+            it.eat("day days")
         };
-        (hour < 24 && minute < 60).then_some((hour, minute))
+        let initials = |it: &mut Self| it.eat("m").and_then(|()| it.dash()).and_then(|()| it.eat("f"));
+        let one_word = self.eat("weekday weekdays workday workdays");
+        if one_word.or_else(|| self.attempt(in_two_words)).or_else(|| self.attempt(initials)).is_some() {
+            return Some(WORK_DAYS);
+        }
+        if self.eat("weekend weekends").is_some() {
+            return Some(WEEKEND);
+        }
+        let first = self.weekday()?;
+        let last = self.attempt(|it| it.dash().and_then(|()| it.weekday())).unwrap_or(first);
+        Some((0..=(last + 7 - first) % 7).fold(0, |days, step| days | 1 << ((first + step) % 7)))
+    }
+
+    fn habit(&mut self) -> Option<Vec<Atom>> {
+        let is_plural = matches!(&self.0.first()?.token, Token::Word(word) if word.ends_with("days"));
+        let days = self.days()?;
+        Some(
+            [Atom::Days(days)].into_iter().chain((is_plural || days.count_ones() > 1).then_some(Atom::Habit)).collect(),
+        )
+    }
+
+    /// "except Sunday", "but not on Sat, Sun".
+    fn except(&mut self) -> Option<Atom> {
+        self.eat("but");
+        self.eat("except excluding excl not no never skip")?;
+        self.eat("on for at");
+        self.eat("the");
+        let mut days = self.days()?;
+        let further = |it: &mut Self| {
+            it.take(|token| (*token == Token::Break).then_some(()));
+            it.eat("and or & /");
+            it.days()
+        };
+        while let Some(more) = self.attempt(further) {
+            days |= more;
+        }
+        Some(Atom::Except(days))
+    }
+
+    fn ordinal(&mut self) -> Option<u8> {
+        let named = |word: &str| ["first", "second", "third", "fourth"].iter().position(|it| *it == word);
+        let counted = |it: &mut Self| it.whole(1..=31).filter(|_| it.eat("st nd rd th").is_some());
+        self.attempt(counted).map(|n| n as u8).or_else(|| self.word(named).map(|at| at as u8 + 1))
+    }
+
+    /// "1st", "first Monday", "last day of the month".
+    fn nth(&mut self) -> Option<Vec<Atom>> {
+        let is_figure = matches!(self.0.first()?.token, Token::Number(_));
+        let which = if self.eat("last").is_some() { None } else { Some(self.ordinal()?) };
+        let weekday = self.weekday();
+        self.eat("day");
+        let of_month =
+            |it: &mut Self| it.eat("of in").inspect(|()| drop(it.eat("the each every"))).and_then(|()| it.eat("month"));
+        let monthly = self.attempt(of_month).map(|()| Atom::Every((MONTH, None)));
+        let mut ahead = *self;
+        ahead.eat("of");
+        ((is_figure && ahead.month().is_none()) || weekday.is_some() || monthly.is_some())
+            .then(|| monthly.into_iter().chain([Atom::Nth(which, weekday)]).collect())
+    }
+
+    fn month(&mut self) -> Option<i8> {
+        let fits =
+            |word: &str, month: &str| word == month || word == &month[..3] || (word, month) == ("sept", "september");
+        self.word(|word| MONTHS.split(' ').position(|month| fits(word, month))).map(|at| at as i8 + 1)
+    }
+
+    /// "2027-01-05", "January 5th, 2027", "5 Jan".
+    pub fn date(&mut self) -> Option<Atom> {
+        if let Some(date) = self.take(|token| if let Token::Date(date) = token { Some(*date) } else { None }) {
+            return Some(Atom::Date(Some(date.year()), date.month(), date.day()));
+        }
+        let leading = self.month();
+        let day = self.take(|token| if let Token::Number(day) = token { Some(*day as i8) } else { None })?;
+        self.eat("st nd rd th");
+        let month = leading.or_else(|| {
+            self.eat("of");
+            self.month()
+        })?;
+        let year = self.attempt(|it| {
+            it.punctuation();
+            it.whole(2000..=2999)
+        });
+        (1..=31).contains(&day).then_some(Atom::Date(year.map(|year| year as i16), month, day))
+    }
+
+    /// A bare number is a time only if `is_expected`, or after "at".
+    pub fn time(&mut self, is_expected: bool) -> Option<(Time, Half)> {
+        let is_announced = self.eat("at @").is_some() || is_expected;
+        let named = |it: &mut Self| {
+            it.whole(12..=12);
+            it.eat("noon midday").map(|()| (12, 0)).or_else(|| it.eat("midnight").map(|()| (0, 0)))
+        };
+        if let Some(time) = self.attempt(named) {
+            return Some((time, Half::Stated));
+        }
+        let clock = self.take(|token| match *token {
+            Token::Clock { hour, minute, is_padded } => Some((hour, minute, is_padded)),
+            _ => None,
+        });
+        let (hour, mut minute, is_padded) = clock.or_else(|| Some((self.whole(0..=24)? as u8, 0, false)))?;
+        let is_oclock = self.eat("o'clock").is_some();
+        if is_oclock && clock.is_none() {
+            minute = self.eat("half").map(|()| 30).or_else(|| self.whole(1..=59).map(|it| it as u8)).unwrap_or(0);
+        }
+        let (hour, half) = match self.word(|word| ["am", "pm"].iter().position(|half| *half == word)) {
+            Some(0) => ((hour <= 12).then_some(hour % 12)?, Half::Stated),
+            Some(_) => ((hour > 0).then_some(if hour < 12 { hour + 12 } else { hour })?, Half::Stated),
+            None if clock.is_none() && !is_announced && !is_oclock => return None,
+            None if is_padded || hour >= 12 => (hour, Half::Stated),
+            None => (hour, if clock.is_some() || hour >= 7 { Half::Likely } else { Half::Unknown }),
+        };
+        // "at 80%" and "at 3 per page" are no times, though only a unit shows it.
+        let has_unit = clock.is_none() && { *self }.eat("x × per times minutes hours days seconds").is_some();
+        (hour < 24 && minute < 60 && !has_unit).then_some(((hour, minute), half))
     }
 
     fn times(&mut self) -> Option<Atom> {
         let is_between = self.eat("between from").is_some();
-        let start = self.time()?;
-        let end =
-            self.attempt(|it| it.dash().or_else(|| it.eat("and").filter(|()| is_between)).and_then(|()| it.time()));
-        end.map(|end| Atom::Between(start, end)).or((!is_between).then_some(Atom::At(start)))
+        let stretch = |it: &mut Self| {
+            let is_bare = { *it }.time(false).is_none();
+            let (start, first_half) = it.time(true)?;
+            it.dash().or_else(|| it.eat("until till")).or_else(|| it.eat("and").filter(|()| is_between))?;
+            let (end, half) = it.time(false)?;
+            // "2-5pm" starts at 14:00, and "9:00-5:00" ends at 17:00.
+            let shares_half = first_half != Half::Stated && half == Half::Stated && start.0 + 12 < end.0 && is_bare;
+            let is_afternoon = half != Half::Stated && start.0 <= 12 && end < start;
+            let later = |(hour, minute): Time, is_later: bool| (if is_later { hour + 12 } else { hour }, minute);
+            Some(Atom::Between(later(start, shares_half), later(end, is_afternoon)))
+        };
+        self.attempt(stretch)
+            .or_else(|| self.time(false).filter(|_| !is_between).map(|(time, half)| Atom::At(time, half)))
     }
 
-    /// The atoms that start here, if any do.
-    pub fn atoms(&mut self) -> Option<Vec<Atom>> {
-        let nightly = |it: &mut Self| it.eat("nightly").map(|()| vec![Atom::Adverb(DAY), Atom::Around((2, 0))]);
-        let singles: [fn(&mut Self) -> Option<Atom>; 6] = [
-            Self::rate,
-            Self::times,
-            Self::days,
-            Self::part_of_day,
-            |it| it.adverb().map(Atom::Adverb),
-            |it| it.eat("always").map(|()| Atom::Beat),
-        ];
-        let several = self.attempt(Self::every).or_else(|| nightly(self));
-        several.or_else(|| singles.into_iter().find_map(|read| self.attempt(read)).map(|atom| vec![atom]))
+    pub fn zone(&mut self, is_expected: bool) -> Option<TimeZone> {
+        let offset = |it: &mut Self| {
+            it.eat("utc gmt")?;
+            let is_behind = it.take(|token| (*token == Token::Dash { spaced: false }).then_some(())).is_some();
+            it.eat("+").or(is_behind.then_some(()))?;
+            Some(
+                it.take(|token| match *token {
+                    Token::Number(hours) if hours.fract() == 0.0 => Some(hours as i32),
+                    Token::Clock { hour, minute: 0, .. } => Some(hour.into()),
+                    _ => None,
+                })
+                .map(|hours| if is_behind { -hours } else { hours }),
+            )
+        };
+        if let Some(hours) = self.attempt(offset) {
+            return zones::of_offset(hours?);
+        }
+        let with_time = |it: &mut Self| {
+            let (first, second) = (it.word(Some)?, it.word(|word| (word != "time").then_some(word)));
+            it.eat("time")?;
+            match second {
+                None | Some("standard" | "daylight") => zones::named(first, true).or_else(|| zones::of_city(first)),
+                Some(second) => zones::of_city(&format!("{first}_{second}")),
+            }
+        };
+        self.attempt(with_time).or_else(|| self.word(|word| zones::named(word, is_expected)))
     }
 }

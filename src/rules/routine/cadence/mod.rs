@@ -1,284 +1,254 @@
-//! Cadences in plain words. Words that are only partly understood give no cadence, so that none is ever wrong.
+//! One grammar for times in plain words, wherever they stand. Words that are only partly understood give no cadence, or
+//! one that is marked as partial, so that none is wrong in silence.
 
 mod atoms;
+mod cursor;
+mod foreign;
+mod limit;
+mod once;
+mod resolve;
+mod segments;
+mod sentence;
+mod stray;
 #[cfg(test)]
 mod tests;
 mod words;
+mod zones;
 
-use self::atoms::{Atom, Cursor, DAY, DAYS, MONTH, Time, WEEK};
-use self::words::{Token, hints_at_cadence, is_foreign_time, tokens};
-use crate::model::hours::ActiveHours;
-use crate::model::period::Period;
+use self::atoms::{Atom, Daypart};
+pub use self::limit::{Limit, limit};
+pub use self::once::{Due, Once, once};
+use self::resolve::Facts;
+use self::segments::{FILLERS, Piece, Segment, segments};
+pub use self::sentence::{Place, Statement, in_sentence, is_work_verb};
+pub use self::stray::{Stray, is_mentioned, strays};
+use self::words::{Token, lexemes};
 use crate::model::task::{Cadence, Timing};
 use crate::model::text::listed;
 
-/// Words around a cadence that add nothing to it.
-const FILLERS: &str = "a an and & / at @ on in the only check checks run runs do about around approx roughly rotate";
 /// These turn a cadence beside them into something else.
-const DENIALS: &str = "not never don't dont no except excluding but skip outside than bi semi half non";
+const DENIALS: &str =
+    "not never don't dont no except excluding but skip outside than bi semi half non max maximum most";
 /// These qualify it in some way that is not understood.
 const QUALIFIERS: &str = "during before after until within unless if when from between per last next first second third \
     other few several minute minutes hour hours day days week weeks month months year am pm times < >";
+/// These do so even from the far side of a bracket.
+const RESERVATIONS: &str = "disabled paused deprecated off was except excluding skip until starting odd even alternate";
 /// After "daily" and its kin, these make a heading a set of rules, as in "Daily log format".
-const RULE_WORDS: &str = "format template rules limit limits guidelines policy budget quota cap";
-const ZONES: &str = "utc gmt et est edt pt pst pdt ct cst cdt mt mst mdt cet cest eet bst ist jst kst sgt hkt msk aest brt \
-    asia europe america australia africa pacific eastern central";
-const DEFAULT_TIME: Time = (9, 0);
+const RULE_WORDS: &str = "format template rules limit limits guidelines policy budget quota cap mode";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reading {
     pub timing: Timing,
     /// What was assumed.
     pub note: Option<String>,
-    /// It says that it repeats, unlike a bare day or time, which could be a diary entry.
-    pub repeats: bool,
     /// Some words that qualify it were not understood.
     pub is_partial: bool,
+    facts: Facts,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Heard {
     Nothing,
     Unclear,
-    Clear(Reading),
+    Clear(Box<Reading>),
 }
 
-/// A run of words between brackets or punctuation.
-#[derive(Default)]
-struct Segment {
-    atoms: Vec<Atom>,
-    /// The words that are neither part of an atom nor fillers. A number is "0".
-    others: Vec<String>,
-    is_foreign: bool,
-    /// An adverb has other words on both sides.
-    buries_adverb: bool,
-    /// It has an "at 5" that could not be read.
-    has_odd_time: bool,
+/// What a heading or a file says of all the times under it: their days, their zone, their half of the day.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Frame(Facts);
+
+impl Reading {
+    fn of(facts: Facts, is_partial: bool) -> Option<Self> {
+        facts.timing().map(|(timing, note)| Self { timing, note, is_partial, facts })
+    }
+
+    /// It says that it comes round, unlike a bare day or time, which could be a diary's.
+    pub fn repeats(&self) -> bool {
+        self.facts.repeats()
+    }
+
+    /// With what it leaves open taken from `frame`. `None` if the two do not go together.
+    pub fn within(&self, frame: &Frame) -> Option<Self> {
+        Self::of(self.facts.within(&frame.0), self.is_partial)
+    }
+
+    /// With the time or the day that it lacks, from `more`.
+    pub fn completed(&self, more: &Frame) -> Option<Self> {
+        let (own, more) = (&self.facts, &more.0);
+        let adds = (own.times.is_empty() || more.times.is_empty()) && (own.days == 0 || more.days == 0);
+        Self::of(own.and(more), self.is_partial).filter(|_| adds)
+    }
+
+    /// Whether `other` says nothing that this does not.
+    pub fn covers(&self, other: &Frame) -> bool {
+        self.facts.and(&other.0).timing().is_some_and(|(timing, _)| timing == self.timing)
+    }
+
+    pub fn is_each_beat(&self) -> bool {
+        self.timing == Cadence::Beat.into()
+    }
+
+    pub fn frame(&self) -> Frame {
+        Frame(self.facts.clone())
+    }
 }
 
-impl Segment {
-    fn has(&self, list: &str) -> bool {
-        self.others.iter().any(|word| listed(list, word))
+impl Frame {
+    /// Of a heading, whether or not it states a cadence.
+    pub fn of(text: &str) -> Self {
+        Self(gather(&segments(text)).map(|(facts, _)| facts).unwrap_or_default())
     }
 
-    fn is_explicit(&self) -> bool {
-        self.atoms.iter().any(|atom| matches!(atom, Atom::Every(..)) || (*atom == Atom::Beat && self.others.is_empty()))
+    /// Of a text that has no other words.
+    pub fn exactly(text: &str) -> Option<Self> {
+        let segments = segments(text);
+        let is_pure = !segments.iter().any(Segment::has_words) && segments.iter().any(|it| it.atoms().next().is_some());
+        is_pure.then(|| gather(&segments)).flatten().map(|(facts, _)| Self(facts))
     }
 
-    fn is_qualified(&self) -> bool {
-        self.has(QUALIFIERS) || self.has("0")
+    /// Of a line that only names the zone: "Timezone: Europe/Oslo", "All times are ET".
+    pub fn declared(text: &str) -> Option<Self> {
+        let (segments, mut facts) = (segments(text), Facts::default());
+        segments.iter().flat_map(Segment::atoms).for_each(|atom| facts.add(atom));
+        let mut others = segments.iter().flat_map(Segment::others).peekable();
+        let declares = others.peek().is_some()
+            && others.all(|word| listed("all time times are is zone timezone tz my below note", word));
+        Some(Self(facts)).filter(|it| declares && it.is_zone())
     }
-}
 
-fn segments(text: &str) -> Vec<Segment> {
-    let tokens = tokens(text);
-    let (mut cursor, mut done, mut open) = (Cursor(&tokens), Vec::new(), Segment::default());
-    let mut adverb_follows_words = false;
-    while let Some((first, rest)) = cursor.0.split_first() {
-        let before = cursor.0;
-        if let Some(atoms) = cursor.atoms() {
-            open.is_foreign |= before[..before.len() - cursor.0.len()].contains(&Token::Foreign);
-            adverb_follows_words |= matches!(atoms[0], Atom::Adverb(_)) && !open.others.is_empty();
-            open.atoms.extend(atoms);
-            continue;
-        }
-        cursor.0 = rest;
-        match first {
-            Token::Break | Token::Dash { spaced: true } => {
-                done.push(std::mem::take(&mut open));
-                adverb_follows_words = false;
-            }
-            Token::Foreign => open.is_foreign = true,
-            Token::Number(_) | Token::Clock(..) => open.others.push("0".to_owned()),
-            Token::Word(word) if listed("at @", word) => {
-                open.has_odd_time |= matches!(rest.first(), Some(Token::Number(_) | Token::Clock(..)));
-            }
-            Token::Word(word) if !listed(FILLERS, word) => {
-                open.others.push(word.clone());
-                open.buries_adverb |= adverb_follows_words;
-            }
-            Token::Word(_) | Token::Dash { .. } => {}
-        }
+    /// It is one zone, and no more.
+    pub fn is_zone(&self) -> bool {
+        self.0.zones.len() == 1 && Facts { zones: Vec::new(), ..self.0.clone() } == Facts::default()
     }
-    done.push(open);
-    done
+
+    pub fn is_empty(&self) -> bool {
+        self.0 == Facts::default()
+    }
+
+    pub fn has_days(&self) -> bool {
+        self.0.days != 0
+    }
+
+    pub fn zone(&self) -> Option<&jiff::tz::TimeZone> {
+        self.0.zones.first()
+    }
+
+    pub fn within(&self, outer: &Self) -> Self {
+        Self(self.0.within(&outer.0))
+    }
+
+    pub fn and(&self, other: &Self) -> Self {
+        Self(self.0.and(&other.0))
+    }
+
+    pub fn reading(&self) -> Option<Reading> {
+        Reading::of(self.0.clone(), false)
+    }
 }
 
 /// The cadence that a heading states, among other words.
 pub fn in_heading(text: &str) -> Heard {
     let segments = segments(text);
-    // "Morning kickoff" names a time of day and no cadence, and "Always be brief" is a rule.
+    // "Always be brief" is a rule, and "3rd party mail" a name.
     let says_little = |it: &Segment| {
-        it.atoms.iter().all(|atom| matches!(atom, Atom::Around(_)) || (*atom == Atom::Beat && !it.is_explicit()))
+        it.atoms().all(|atom| matches!(atom, Atom::Beat | Atom::Nth(_, None) | Atom::Date(..))) && !it.is_explicit()
     };
     if segments.iter().all(says_little) {
-        let hints = segments.iter().any(|it| {
-            it.has("biweekly fortnightly quarterly yearly annually cron")
-                || (it.has("every") && (it.is_qualified() || it.is_foreign))
-        });
-        let hints = hints || segments.iter().flat_map(|it| &it.others).any(|word| hints_at_cadence(word));
-        return if hints { Heard::Unclear } else { Heard::Nothing };
+        let hints = |it: &Segment| stray::leftover(it).is_some() || it.has("cron bedtime lunchtime tonight");
+        return if segments.iter().any(hints) { Heard::Unclear } else { Heard::Nothing };
     }
-    resolve(&segments).map_or(Heard::Unclear, Heard::Clear)
+    resolve(&segments).map_or(Heard::Unclear, |reading| Heard::Clear(Box::new(reading)))
 }
 
 /// The cadence that `text` is, with no other words.
 pub fn exactly(text: &str) -> Option<Reading> {
     let segments = segments(text);
-    segments.iter().all(|segment| segment.others.is_empty()).then(|| resolve(&segments)).flatten()
+    (!segments.iter().any(Segment::has_words)).then(|| resolve(&segments)).flatten().filter(|it| !it.is_partial)
 }
 
+/// Whether a word that was not read as a zone looks like one.
 pub fn is_zone(word: &str) -> bool {
-    word.split(|c: char| !c.is_alphabetic()).next().is_some_and(|word| listed(ZONES, word))
+    zones::is_unread(word.trim_matches(|c: char| !c.is_alphabetic()).split(['+', '-']).next().unwrap_or_default())
 }
 
 /// Whether a word adds nothing to a cadence beside it.
 pub fn is_filler(word: &str) -> bool {
-    tokens(word).iter().all(|token| match token {
+    let is_mute = |token: &Token| match token {
         Token::Word(word) => listed(FILLERS, word),
-        Token::Number(_) | Token::Clock(..) => false,
-        Token::Dash { .. } | Token::Break | Token::Foreign => true,
-    })
-}
-
-/// Whether a line of prose seems to ask for a cadence.
-pub fn is_mentioned(text: &str) -> bool {
-    let asks = |it: &Segment, atom: &Atom| match atom {
-        Atom::Every(..) => true,
-        Atom::Adverb(_) => {
-            it.is_foreign || it.others.is_empty() || it.atoms.iter().any(|atom| matches!(atom, Atom::At(_)))
-        }
+        Token::Dash { .. } | Token::Break => true,
         _ => false,
     };
-    text.to_lowercase().contains("interval:")
-        || segments(text).iter().any(|segment| segment.atoms.iter().any(|atom| asks(segment, atom)))
-}
-
-#[derive(Default)]
-struct Facts {
-    beat: bool,
-    periods: Vec<(Period, Option<&'static str>)>,
-    days: u8,
-    times: Vec<Time>,
-    around: Option<Time>,
-    windows: Vec<(Time, Time)>,
-    /// Such as "1st", which says when in the month.
-    has_ordinal: bool,
-    is_partial: bool,
-}
-
-fn gather(segments: &[Segment]) -> Option<Facts> {
-    let mut facts = Facts::default();
-    let any_explicit = segments.iter().any(Segment::is_explicit);
-    let repeats = any_explicit || segments.iter().flat_map(|it| &it.atoms).any(|atom| matches!(atom, Atom::Adverb(_)));
-    let has_time = segments.iter().flat_map(|it| &it.atoms).any(|atom| matches!(atom, Atom::At(_) | Atom::Between(..)));
-    for segment in segments {
-        if (has_time && segment.has(ZONES)) || segment.others.iter().any(|word| is_foreign_time(word)) {
-            return None;
-        }
-        facts.is_partial |= segment.has("disabled paused deprecated off was");
-        facts.has_ordinal |= segment.has("st nd rd th");
-        let has_words = !segment.others.is_empty();
-        // In "Daily summary (every 6 hours)", "daily" is part of the name.
-        let is_title = has_words && any_explicit && !segment.is_explicit();
-        let atoms: Vec<_> =
-            segment.atoms.iter().filter(|atom| !(is_title && matches!(atom, Atom::Adverb(_) | Atom::Beat))).collect();
-        if atoms.is_empty() {
-            continue;
-        }
-        let is_interval = atoms.iter().all(|atom| matches!(atom, Atom::Every(..) | Atom::Beat));
-        let is_part_of_day = atoms.iter().all(|atom| matches!(atom, Atom::Around(_)));
-        let is_doubtful = segment.is_foreign
-            || segment.has_odd_time
-            || !(repeats || is_part_of_day)
-            || segment.buries_adverb
-            || (!is_interval && segment.has(RULE_WORDS))
-            || segment.has(DENIALS);
-        if has_words && (is_doubtful || (segment.is_qualified() && !is_interval)) {
-            return None;
-        }
-        facts.is_partial |= segment.has(QUALIFIERS);
-        for atom in atoms {
-            match *atom {
-                Atom::Beat => facts.beat |= segment.is_explicit(),
-                Atom::Every(period, note) => facts.periods.push((period, note)),
-                Atom::Adverb(period) => {
-                    facts.periods.push((period, (period == MONTH).then_some("a month is taken as 30 days")))
-                }
-                Atom::Days(days) => facts.days |= days,
-                Atom::At(time) => facts.times.push(time),
-                Atom::Around(time) => facts.around = Some(time),
-                Atom::Between(start, end) => facts.windows.push((start, end)),
-            }
-        }
-    }
-    Some(facts)
+    // The last field of a cron expression is no token by itself.
+    !word.ends_with('*') && lexemes(word).iter().all(|lexeme| is_mute(&lexeme.token))
 }
 
 fn resolve(segments: &[Segment]) -> Option<Reading> {
-    let mut facts = gather(segments)?;
-    // "Weekly (every Friday)" says one thing twice, and so does "Twice a day (8am, 8pm)".
-    let restates = |period: Period| {
-        (period == WEEK && facts.days != 0) || (facts.times.len() > 1 && period.times(facts.times.len() as i64) == DAY)
-    };
-    let periods: Vec<_> = facts
-        .periods
-        .iter()
-        .map(|&(period, note)| if restates(period) { (DAY, None) } else { (period, note) })
-        .collect();
-    let period = periods.first().copied();
-    if periods.iter().any(|other| Some(other.0) != period.map(|it| it.0)) || (facts.beat && period.is_some()) {
-        return None;
-    }
-    let is_calendar = facts.days != 0 || !facts.times.is_empty() || facts.around.is_some();
-    let (cadence, note) = match period {
-        Some((DAY, _)) if is_calendar => calendar(&mut facts)?,
-        // Bare "Weekdays" says when something applies, not how often.
-        None if !facts.beat && (!facts.times.is_empty() || facts.days.count_ones() == 1) => calendar(&mut facts)?,
-        _ if !facts.times.is_empty() || facts.around.is_some() => return None,
-        Some((period, _)) if period > DAY && (facts.days != 0 || facts.has_ordinal) => return None,
-        Some((period, note)) => (Cadence::Every(period), note.map(str::to_owned)),
-        None => facts.beat.then_some((Cadence::Beat, None))?,
-    };
-    let timing = Timing { cadence, hours: hours(&facts)? };
-    Some(Reading { timing, note, repeats: period.is_some() || facts.beat, is_partial: facts.is_partial })
+    let (facts, is_partial) = gather(segments)?;
+    // "Night summary" is no wish for two in the morning.
+    let is_vague = !facts.repeats() && facts.times.is_empty() && facts.parts.contains(&Daypart::Night);
+    Reading::of(facts, is_partial).filter(|_| !is_vague)
 }
 
-/// A cron for the days and times, which it takes out of `facts`.
-fn calendar(facts: &mut Facts) -> Option<(Cadence, Option<String>)> {
-    let assumed = facts.times.is_empty().then(|| facts.around.unwrap_or(DEFAULT_TIME));
-    let mut times: Vec<_> = facts.times.drain(..).chain(assumed).collect();
-    // "Every evening at 7" is not seven in the morning.
-    let is_late = facts.around.is_some_and(|(hour, _)| hour != 8) && assumed.is_none();
-    if is_late && times.iter().any(|(hour, _)| (6..12).contains(hour) || (facts.around > Some((12, 0)) && *hour < 12)) {
-        return None;
+/// What the atoms say, and whether words beside them were not understood. `None` if those words may overturn it.
+fn gather(segments: &[Segment]) -> Option<(Facts, bool)> {
+    let atoms = || segments.iter().flat_map(Segment::atoms);
+    let any_explicit = segments.iter().any(Segment::is_explicit);
+    let repeats = any_explicit || atoms().any(|atom| matches!(atom, Atom::Adverb(_) | Atom::Habit));
+    let has_time = atoms().any(|atom| matches!(atom, Atom::At(..) | Atom::Between(..) | Atom::Cron(_)));
+    let (mut facts, mut is_partial) = (Facts::default(), false);
+    for segment in segments {
+        let is_dated = segment.atoms().any(|atom| matches!(atom, Atom::Date(..)));
+        let is_one_off = is_dated || segment.has("today tomorrow tonight yesterday");
+        if segment.others().any(|word| foreign::is_untranslated(word) || (has_time && zones::is_unread(word)))
+            || (is_one_off && !repeats)
+        {
+            return None;
+        }
+        is_partial |= is_dated || segment.has(RESERVATIONS) || stray::leftover(segment).is_some();
+        is_partial |= segment.others().eq(["once"]) && !repeats && has_time && !atoms().any(is_part_of_day);
+        // In "Daily summary (every 6 hours)", "daily" is part of the name.
+        let is_title = segment.has_words() && any_explicit && !segment.is_explicit();
+        let is_name = |atom: &Atom| match atom {
+            Atom::Beat => !segment.is_explicit(),
+            Atom::Adverb(_) => is_title && !atoms().any(|atom| matches!(atom, Atom::Days(_))),
+            Atom::Nth(_, None) => segment.has_words() && !segment.has("of"),
+            _ => false,
+        };
+        let own: Vec<_> = segment.atoms().filter(|atom| !is_name(atom)).collect();
+        if !own.is_empty() && segment.has_words() {
+            is_beside_words(segment, &own, repeats).then_some(())?;
+            is_partial |= segment.has(QUALIFIERS);
+        }
+        own.into_iter().for_each(|atom| facts.add(atom));
     }
-    times.sort_unstable();
-    times.dedup();
-    let minute = times.first()?.1;
-    if times.iter().any(|time| time.1 != minute) || !facts.windows.is_empty() {
-        return None;
-    }
-    let hours = times.iter().map(|time| time.0.to_string()).collect::<Vec<_>>().join(",");
-    let days = day_names(std::mem::take(&mut facts.days)).unwrap_or_else(|| "*".to_owned());
-    let note = assumed.map(|(hour, minute)| format!("no time is given, so {hour:02}:{minute:02}"));
-    Some((Cadence::Cron(format!("{minute} {hours} * * {days}").parse().ok()?), note))
+    Some((facts, is_partial))
 }
 
-fn day_names(days: u8) -> Option<String> {
-    let names: Vec<_> = (0..7).filter(|day| days & 1 << day != 0).map(|day| &DAYS[day][..3]).collect();
-    (days != 0).then(|| names.join(","))
+fn is_part_of_day(atom: &Atom) -> bool {
+    matches!(atom, Atom::Around(_))
 }
 
-fn hours(facts: &Facts) -> Option<ActiveHours> {
-    let days = day_names(facts.days);
-    let window = |(start, end): &(Time, Time)| {
-        format!("{} {:02}:{:02}-{:02}:{:02}", days.as_deref().unwrap_or_default(), start.0, start.1, end.0, end.1)
-    };
-    let texts: Vec<_> = if facts.windows.is_empty() {
-        days.clone().into_iter().collect()
-    } else {
-        facts.windows.iter().map(window).collect()
-    };
-    texts.iter().map(|text| text.parse().ok()).collect::<Option<_>>().map(ActiveHours)
+/// Whether a segment's atoms mean what they say, for all the other words in it.
+fn is_beside_words(segment: &Segment, own: &[&Atom], repeats: bool) -> bool {
+    let pieces = &segment.0;
+    let is_interval = own.iter().all(|atom| matches!(atom, Atom::Every(_) | Atom::Beat | Atom::Cron(_)));
+    let is_zone = own.iter().all(|atom| matches!(atom, Atom::Zone(_)));
+    let first_word = pieces.iter().position(Piece::is_other).unwrap_or_default();
+    // Only what leads can be trusted in a language that is mostly not understood.
+    let is_foreign = pieces[first_word..].iter().any(|it| it.is_translated && (it.atom().is_some() || it.is_other()));
+    let has_odd_time = pieces.windows(2).any(|pair| pair[0].is("at @") && pair[1].is("0"));
+    // "Rules for daily notes", "Update daily log"
+    let describes_a_thing = pieces.windows(3).any(|three| {
+        matches!(three[1].atom(), Some(Atom::Adverb(_) | Atom::Around(_)))
+            && three[0].word().is_some()
+            && three[2].is_other()
+            && (three[0].is("the a my our your for of about from with to this")
+                || three[2].is("note notes log logs memory journal file files"))
+    });
+    let is_qualified = segment.has(QUALIFIERS) || segment.has("0") || segment.has(RULE_WORDS);
+    let names_its_day = matches!(pieces[0].atom(), Some(Atom::Days(_))) && pieces[0].span.len() > "sat".len();
+    (repeats || is_zone || names_its_day || own.iter().any(|atom| is_part_of_day(atom)))
+        && !(is_foreign || has_odd_time || describes_a_thing || segment.has(DENIALS))
+        && (is_interval || !is_qualified)
 }

@@ -64,6 +64,55 @@ fn times_by_the_calendar() {
 }
 
 #[test]
+fn days_zones_parts_of_the_day_and_crons() {
+    assert_all(&[
+        (
+            "cron 0 10 * * mon,tue,wed,thu,fri",
+            &[
+                "10 AM - Stand-up notes (work days)",
+                "Stand-up (10am, business days)",
+                "Stand-up weekdays at 10",
+                "Stand-up: 10:00 M-F",
+                "Daily at 10am except weekends",
+                "Every working day at ten o'clock",
+                "Stand-up (Mon. - Fri., 10.00am)",
+            ],
+        ),
+        ("cron 0 18 * * *", &["Evening close", "End of day", "EOD summary", "🌙 Evening Review", "Every evening at 6"]),
+        ("cron 0 8 * * *", &["MORNING KICKOFF", "Morning (8-9am)"]),
+        ("cron 0 8,18 * * *", &["Morning and evening", "Twice daily (morning, evening)"]),
+        ("cron 0 9 * * fri", &["Friday review"]),
+        ("cron 0 9 * * mon,thu", &["Mondays and Thursdays", "Twice a week (Mon, Thu)"]),
+        ("every 1d", &["Important daily chores", "Team Daily Report", "Other once-a-day jobs"]),
+        ("cron 0 6 * * *, UTC", &["Rates (daily at 06:00 UTC)", "Rates - 06:00Z", "Daily 6am (GMT)"]),
+        ("cron 0 9 * * *, America/New_York", &["Daily 9am ET", "9:00 AM EST", "Every day at 9 Eastern Time", "Daily 9am New York time"]),
+        ("cron 0 23 * * *, Asia/Tokyo", &["Nightly (23:00 JST cron)", "Daily at 23:00 Asia/Tokyo"]),
+        ("cron 0 9 * * *, Etc/GMT-8", &["Daily at 09:00 UTC+8", "Daily at 9am (GMT+08:00)"]),
+        ("every 1h, within 09:00-17:00, Europe/Paris", &["Hourly, 9am-5pm CET", "Hourly (9:00-5:00 CEST)"]),
+        ("cron 0 9 1 * *", &["Invoices (Monthly, 1st)", "On the first of every month"]),
+        ("cron 0 17 L * *", &["Last day of the month at 5pm"]),
+        ("cron 0 9 * * mon#1", &["Monthly (first Monday)"]),
+        ("cron 0 9 * * fri#L", &["Every last Friday of the month"]),
+        ("cron 15 4 * * *", &["Prune (15 4 * * *)", "15 4 * * * prune", "Prune - cron: 15 4 * * *"]),
+        ("cron */10 9-17 * * mon-fri", &["Poll [*/10 9-17 * * mon-fri]"]),
+    ]);
+}
+
+#[test]
+fn words_of_time_that_are_left_over_make_a_reading_partial() {
+    for text in [
+        "10 AM - Stand-up notes (school days)",
+        "Daily (skip holidays)",
+        "Hourly (max 3 times)",
+        "Mail (every 2h, office hours)",
+        "Daily (until 2027-03-01)",
+        "Backup (3am, once)",
+    ] {
+        assert!(matches!(in_heading(text), Heard::Clear(it) if it.is_partial), "{text}: {}", heard(text));
+    }
+}
+
+#[test]
 fn each_beat() {
     assert_all(&[(
         "each beat",
@@ -82,10 +131,11 @@ fn other_languages_are_understood_whole_or_not_at_all() {
         ("every 1d", &["Sicherung (täglich)", "对话学习（每日定时）"]),
         ("cron 0 21 * * *", &["每天 21:00", "每天 ２１：００"]),
         ("cron 0 9 * * mon", &["每周一 09:00"]),
-        (
-            "Unclear",
-            &["每天 晚上9:00", "每天 9:00（晚上）", "每周一三五", "zweimal täglich", "Wöchentlich (Freitag)", "每3天"],
-        ),
+        ("cron 0 21 * * *", &["每天 晚上9:00", "每天 9:00（晚上）", "每晚九点", "Täglich um 21 Uhr"]),
+        ("cron 30 8 * * *, Asia/Shanghai", &["每天早上8点半（北京时间）"]),
+        ("every 3d", &["每3天", "每三天检查一次"]),
+        ("every 30m", &["每半小时", "心跳檢查 (每 30 分鐘一次)"]),
+        ("Unclear", &["每周一三五", "zweimal täglich", "Wöchentlich (Freitag)", "每日1-2次", "每月1号", "cada día laborable"]),
     ]);
 }
 
@@ -95,21 +145,25 @@ fn what_is_half_understood_is_no_cadence() {
         "Unclear",
         &[
             "Backups (not daily)",
-            "Daily (except Sunday)",
             "Bi-weekly review",
             "Every 2 weeks on Monday",
-            "Every evening at 7",
+            "Every evening at 9am",
             "Every day at 5",
             "Daily at 8:15 and 17:45",
             "Daily at 25:00",
-            "Nightly (23:00 JST cron)",
-            "Monthly (first Monday)",
+            "Daily at 9am CST",
+            "Daily at 9am UTC+5:30",
+            "Dentist (Jan 5, 14:00)",
+            "Tomorrow, 9am",
+            "Night summary",
+            "Update daily notes",
+            "Market hours",
             "Weekdays (Monday - Friday)",
             "Quiet hours (23:00-08:00)",
             "Meeting at 10:00",
             "Rules for daily notes",
             "Daily Log Format",
-            "Invoices (Monthly, 1st)",
+            "Weekly (17:00)",
             "チェック (30分ごと)",
             "Never more than once per hour",
             "Every few hours",
@@ -125,7 +179,9 @@ fn plain_text_is_no_cadence() {
     let plain = [
         "Jobs stuck for >2 hours",
         "Events in the next 24 to 48 hours",
-        "MORNING KICKOFF",
+        "3rd party mail",
+        "Top 10 stories",
+        "memory/daily.md",
         "Always be brief",
         "15 calls/day",
     ];

@@ -1,14 +1,29 @@
-//! The words of a cadence, with those of other languages put into English.
+//! Cutting text into the tokens of a time phrase, each with its place.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::ops::Range;
 
+use jiff::civil::Date;
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+use super::foreign;
+use crate::model::cron::Cron;
+use crate::model::text::listed;
+
+const AREAS: &str = "africa america asia atlantic australia europe indian pacific us etc";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Token {
     Number(f64),
-    Clock(u8, u8),
+    Clock {
+        hour: u8,
+        minute: u8,
+        /// "09:00" is in the morning, and "9:00" need not be.
+        is_padded: bool,
+    },
+    Date(Date),
+    Cron(Cron),
+    /// In lower case, and in English if it is a word of time.
     Word(String),
     /// Part of a range, or else, with spaces around it, a break.
     Dash {
@@ -16,92 +31,130 @@ pub enum Token {
     },
     /// A bracket or punctuation.
     Break,
-    /// Stands before a word that was translated.
-    Foreign,
 }
 
-/// Scripts with no spaces between words, longest first.
-#[rustfmt::skip]
-const PHRASES: &[(&str, &str)] = &[
-    ("每周一次", "weekly"), ("每周一", "every monday"), ("每周二", "every tuesday"), ("每周三", "every wednesday"),
-    ("每周四", "every thursday"), ("每周五", "every friday"), ("每周六", "every saturday"), ("每周日", "every sunday"),
-    ("每周", "weekly"), ("毎週", "weekly"), ("每天", "daily"), ("每日", "daily"), ("毎日", "daily"), ("매일", "daily"),
-    ("每小时", "hourly"), ("毎時", "hourly"), ("每次心跳", "every heartbeat"), ("每次", "every"), ("每隔", "every"),
-    ("每", "every"), ("分钟", "minutes"), ("个小时", "hours"), ("小时", "hours"), ("定时", "run"), ("执行", "run"),
-];
-
-#[rustfmt::skip]
-const WORDS: &[(&str, &str)] = &[
-    ("every", "cada alle jede jeden chaque toutes tous ogni каждые каждый каждую"),
-    ("minutes", "minutos minuto minuten minuti минут минуты"),
-    ("hours", "horas hora stunden stunde heures heure ore час часа часов"),
-    ("days", "días día dias dia tage tag jours jour день дня"),
-    ("weeks", "semanas semana wochen woche semaines semaine неделю"),
-    ("hourly", "stündlich stündliche ежечасно"),
-    ("daily", "täglich tägliche diario diaria diarias diariamente diário diária quotidien quotidienne ежедневно"),
-    ("weekly", "wöchentlich wöchentliche semanal semanalmente hebdomadaire еженедельно"),
-    ("the", "les"),
-];
-
-static ENGLISH: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
-    WORDS.iter().flat_map(|(english, others)| others.split(' ').map(move |other| (other, *english))).collect()
-});
-
-/// Days and times of day in other languages. Where one is left over, a cadence beside it is only half understood.
-#[rustfmt::skip]
-const FOREIGN_TIMES: &[&str] = &[
-    "晚", "夜", "午", "晨", "早", "周", "曜", "星期", "工作日", "montag", "dienstag", "mittwoch", "donnerstag", "freitag",
-    "samstag", "sonntag", "abend", "lunes", "martes", "miércoles", "jueves", "viernes", "sábado", "domingo", "noche", "tarde",
-    "feira", "lundi", "mardi", "mercredi", "jeudi", "vendredi", "samedi", "dimanche", "soir", "вечер",
-];
-
-pub fn is_foreign_time(word: &str) -> bool {
-    FOREIGN_TIMES.iter().any(|time| if time.is_ascii() { word.starts_with(time) } else { word.contains(time) })
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lexeme {
+    pub token: Token,
+    pub span: Range<usize>,
+    pub is_translated: bool,
 }
 
-/// Words for "every" and "weekly" that are not translated.
-pub fn hints_at_cadence(word: &str) -> bool {
-    ["毎", "ごと", "おき", "週", "日次", "마다", "매주", "hàng", "mỗi"].iter().any(|hint| word.contains(hint))
-}
-
-pub fn tokens(text: &str) -> Vec<Token> {
-    let mut text = text.to_lowercase().replace("a.m.", "am").replace("p.m.", "pm");
-    if !text.is_ascii() {
-        let narrow = |c: char| match c {
-            '！'..='～' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
-            _ => c,
-        };
-        text = PHRASES.iter().fold(text.nfc().map(narrow).collect(), |text: String, (phrase, english)| {
-            if text.contains(phrase) { text.replace(phrase, &format!(" \u{1} {english} ")) } else { text }
-        });
-    }
-    let (mut tokens, mut rest) = (Vec::new(), without_numbering(&text));
-    let mut after_space = false;
-    while let Some(c) = rest.chars().next() {
-        let mut length = c.len_utf8();
-        match c {
+pub fn lexemes(text: &str) -> Vec<Lexeme> {
+    let (mut found, mut rest): (Vec<Lexeme>, _) = (Vec::new(), without_numbering(text));
+    let mut before = ' ';
+    while let Some(c) = rest.chars().next().map(narrow) {
+        let follows_number = matches!(found.last(), Some(Lexeme { token: Token::Number(_), .. }));
+        let starts_chunk = before.is_whitespace() || "`\"'“([".contains(before);
+        let word = |word: &str| Token::Word(word.to_owned());
+        let (tokens, length, is_translated) = match c {
+            _ if c.is_whitespace() => (Vec::new(), first_length(rest), false),
+            _ if starts_chunk && let Some((token, length)) = cron(rest).or_else(|| name(rest)) => {
+                (vec![token], length, false)
+            }
             '0'..='9' => {
-                let (token, used) = number(rest);
-                tokens.push(token);
-                length = used;
+                let (token, length) = number(rest);
+                (vec![token], length, false)
+            }
+            _ if let Some((count, length)) = foreign::numeral(rest) => (vec![Token::Number(count)], length, true),
+            _ if let Some((english, length)) = foreign::phrase(rest, follows_number) => {
+                (english.split(' ').map(word).collect(), length, true)
             }
             _ if c.is_alphabetic() => {
-                length = rest.find(|c: char| !c.is_alphabetic() && !matches!(c, '\'' | '’')).unwrap_or(rest.len());
-                let word = &rest[..length];
-                let english = ENGLISH.get(word).copied();
-                tokens.extend(english.map(|_| Token::Foreign));
-                tokens.push(Token::Word(english.unwrap_or(word).replace('’', "'")));
+                let (written, length) = letters(rest);
+                let english = foreign::word(&written);
+                (english.unwrap_or(&written).split(' ').map(word).collect(), length, english.is_some())
             }
-            '\u{1}' => tokens.push(Token::Foreign),
-            '-' | '–' | '—' => tokens.push(Token::Dash { spaced: after_space || c == '—' }),
-            '(' | ')' | '[' | ']' | ':' | ',' | ';' | '|' | '、' | '【' | '】' | '·' => tokens.push(Token::Break),
-            '@' | '/' | '×' | '&' | '+' | '<' | '>' => tokens.push(Token::Word(c.to_string())),
-            _ => {}
-        }
-        after_space = c.is_whitespace();
+            _ => (mark(c, before, &rest[first_length(rest)..]).into_iter().collect(), first_length(rest), false),
+        };
+        let span = text.len() - rest.len()..text.len() - rest.len() + length;
+        found.extend(tokens.into_iter().map(|token| Lexeme { token, span: span.clone(), is_translated }));
+        before = rest[..length].chars().next_back().map_or(c, narrow);
         rest = &rest[length..];
     }
-    tokens
+    found
+}
+
+fn first_length(text: &str) -> usize {
+    text.chars().next().map_or(0, char::len_utf8)
+}
+
+fn narrow(c: char) -> char {
+    match c {
+        '！'..='～' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
+        _ => c,
+    }
+}
+
+fn mark(c: char, before: char, after: &str) -> Option<Token> {
+    let starts_sentence = || after.strip_prefix(' ').is_some_and(|next| next.starts_with(char::is_uppercase));
+    match c {
+        '-' | '–' | '—' | '−' => Some(Token::Dash { spaced: before.is_whitespace() || c == '—' }),
+        '(' | ')' | '[' | ']' | ':' | ',' | ';' | '|' | '、' | '【' | '】' | '·' | '。' | '→' => {
+            Some(Token::Break)
+        }
+        '.' | '!' | '?' if starts_sentence() => Some(Token::Break),
+        '@' | '/' | '×' | '&' | '+' | '<' | '>' | '$' => Some(Token::Word(c.to_string())),
+        _ => None,
+    }
+}
+
+fn letters(text: &str) -> (String, usize) {
+    let starts_with = |start: &str| text.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start));
+    if let Some(half) = ["a.m.", "p.m.", "a.m", "p.m"].into_iter().find(|half| starts_with(half)) {
+        return (half.replace('.', ""), half.len());
+    }
+    let ends = |&(at, c): &(usize, char)| {
+        !(c.is_alphabetic() || is_combining_mark(c) || matches!(c, '\'' | '’'))
+            || foreign::phrase(&text[at..], false).is_some()
+    };
+    let length = text.char_indices().skip(1).find(ends).map_or(text.len(), |(at, _)| at);
+    (text[..length].to_lowercase().replace('’', "'").trim_end_matches('\'').nfc().collect(), length)
+}
+
+/// A path, an address or a zone's name is one word, whatever it holds: "memory/daily.md" is no cadence.
+fn name(text: &str) -> Option<(Token, usize)> {
+    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_.-+:~?=%#".contains(byte);
+    let chunk = text[..text.bytes().take_while(is_part).count()].trim_end_matches(['.', ':', '?', '_']);
+    let joins = |mark: u8, after: fn(&u8) -> bool| {
+        chunk.as_bytes().windows(4).any(|it| it[0].is_ascii_alphabetic() && it[1] == mark && it[2..].iter().all(after))
+    };
+    let is_zone = chunk.split_once('/').is_some_and(|(area, _)| listed(AREAS, &area.to_ascii_lowercase()));
+    let is_address = chunk.contains("://") || chunk.matches('.').count() > 2;
+    (is_zone || is_address || joins(b'.', u8::is_ascii_lowercase) || joins(b'_', u8::is_ascii_alphabetic))
+        .then(|| (Token::Word(chunk.to_ascii_lowercase()), chunk.len()))
+}
+
+/// One that is not valid is the word "cron", so that it is noticed.
+fn cron(text: &str) -> Option<(Token, usize)> {
+    let is_numeric = |field: &str| {
+        field.starts_with(|c: char| c.is_ascii_digit() || "*?".contains(c))
+            && !field.contains("**")
+            && field.chars().all(|c| c.is_ascii_digit() || "*/,-?#L".contains(c))
+    };
+    let is_name = |part: &str| {
+        listed("mon tue wed thu fri sat sun jan feb mar apr may jun jul aug sep oct nov dec", &part.to_lowercase())
+    };
+    let is_field = |field: &str| is_numeric(field) || field.split([',', '-']).all(is_name);
+    let head = Some(&text[..text.floor_char_boundary(120)])
+        .filter(|it| it.starts_with(|c: char| c.is_ascii_digit() || c == '*'))?;
+    let head = head.split(|c| "`\"'”)]:|".contains(c)).next()?;
+    let mut ends = Vec::new();
+    for chunk in head.split_inclusive(' ').scan(0, |at, chunk| Some((std::mem::replace(at, *at + chunk.len()), chunk)))
+    {
+        let field = chunk.1.trim_end_matches([' ', ',', '.']);
+        match field {
+            "" => {}
+            _ if ends.len() < 6 && is_field(field) => ends.push((chunk.0 + field.len(), field)),
+            _ => break,
+        }
+    }
+    // In "0 9 * * * 5 things to do" the sixth is no field.
+    ends.pop_if(|(end, field)| {
+        head[..*end].split_whitespace().count() == 6 && !field.contains('*') && !head[*end..].trim().is_empty()
+    });
+    let length = ends.last().filter(|_| ends.len() >= 5 && ends.iter().any(|it| it.1.contains('*')))?.0;
+    Some((head[..length].parse().map_or_else(|_| Token::Word("cron".to_owned()), Token::Cron), length))
 }
 
 /// "4. Daily checks" has no number in its cadence.
@@ -113,19 +166,31 @@ fn without_numbering(text: &str) -> &str {
     if is_numbered { rest } else { text }
 }
 
-/// The number or the clock time that `text` starts with, and its length.
+/// The number, date or time of day that `text` starts with, and its length.
 fn number(text: &str) -> (Token, usize) {
+    let head: String = text.chars().map(narrow).take(24).take_while(char::is_ascii).collect::<String>().to_lowercase();
     let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
-    let whole = digits(text);
-    let more = text.get(whole + 1..).map_or(0, digits);
+    let whole = digits(&head);
+    let more = head.get(whole + 1..).map_or(0, digits);
     let end = whole + 1 + more;
-    match (text.as_bytes().get(whole), text[..whole].parse()) {
-        (Some(b':'), Ok(hour)) if more == 2 => {
-            (Token::Clock(hour, text[whole + 1..end].parse().unwrap_or(u8::MAX)), end)
+    let after = head.get(end..).unwrap_or_default();
+    let clock = |hour| {
+        let minute = head[whole + 1..end].parse().unwrap_or(u8::MAX);
+        Token::Clock { hour, minute, is_padded: head.starts_with('0') }
+    };
+    let has_half = || ["am", "pm", "a.m", "p.m", "uhr"].iter().any(|half| after.trim_start().starts_with(half));
+    let (token, count) = match (head.as_bytes().get(whole), head[..whole].parse()) {
+        _ if whole == 4
+            && let Some(Ok(date)) = head.get(..10).map(|it| it.replace('/', "-").parse()) =>
+        {
+            (Token::Date(date), 10 + usize::from(head[10..].starts_with('t')))
         }
+        (Some(b':'), Ok(hour)) if more == 2 => (clock(hour), if after.starts_with(":00") { end + 3 } else { end }),
+        (Some(b'.'), Ok(hour)) if more == 2 && has_half() => (clock(hour), end),
         (Some(b'.' | b','), _) if more == 1 => {
-            (Token::Number(text[..end].replace(',', ".").parse().unwrap_or(0.0)), end)
+            (Token::Number(head[..end].replace(',', ".").parse().unwrap_or(0.0)), end)
         }
-        _ => (Token::Number(text[..whole].parse().unwrap_or(0.0)), whole),
-    }
+        _ => (Token::Number(head[..whole].parse().unwrap_or(0.0)), whole),
+    };
+    (token, text.char_indices().nth(count).map_or(text.len(), |(at, _)| at))
 }

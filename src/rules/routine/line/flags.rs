@@ -37,10 +37,12 @@ impl Flags {
 pub fn split(args: &[String]) -> Result<(Flags, Vec<Piece>), Diagnostic> {
     let (mut flags, mut rest) = (Flags::default(), Vec::new());
     let mut pieces = pieces(args).into_iter();
+    let mut has_command = false;
     while let Some(piece) = pieces.next() {
         let is_flag = piece.kind == Kind::Word
             && piece.text.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic));
-        if !is_flag {
+        if !is_flag || (has_command && is_anothers(piece.text.trim_end_matches('='))) {
+            has_command |= piece.is_command() && !(rest.is_empty() && is_ours(&piece));
             rest.push(piece);
             continue;
         }
@@ -70,6 +72,16 @@ pub fn split(args: &[String]) -> Result<(Flags, Vec<Piece>), Diagnostic> {
     Ok((flags, rest))
 }
 
+fn is_ours(command: &Piece) -> bool {
+    command.is("/loop /goal /ralph-loop /ralph-loop:ralph-loop")
+}
+
+/// After a slash command, a flag is that command's, unless it is one of the line's or a slip for a long one.
+fn is_anothers(flag: &str) -> bool {
+    let flag = &flag[..flag.floor_char_boundary(40)];
+    WITH_VALUE.into_iter().chain(SWITCHES).all(|known| strsim::levenshtein(known, flag) > known.len() / 10)
+}
+
 fn known(flag: &str) -> Result<&'static str, Diagnostic> {
     let all = || WITH_VALUE.into_iter().chain(SWITCHES);
     all().find(|known| *known == flag).ok_or_else(|| {
@@ -94,7 +106,9 @@ fn pieces(args: &[String]) -> Vec<Piece> {
     let is_one_line = (0..args.len()).filter(is_text).count() == 1;
     let each = |(index, arg): (usize, &String)| match arg.split_once('=') {
         _ if is_value(index) => vec![whole(arg)],
-        Some((flag, value)) if is_flag(arg) => [cut(&format!("{flag}="), Kind::Word), vec![whole(value)]].concat(),
+        Some((flag, value)) if is_flag(arg) && !is_anothers(flag) => {
+            [cut(&format!("{flag}="), Kind::Word), vec![whole(value)]].concat()
+        }
         _ => cut(arg, if is_one_line || is_flag(arg) { Kind::Word } else { Kind::Kept }),
     };
     rejoin(args.iter().enumerate().flat_map(each).collect())

@@ -1,18 +1,22 @@
 //! `/loop` lines. A line becomes the text of a routine file, so the two can never mean different things.
 
+mod control;
 mod flags;
 mod grammar;
 mod pieces;
 #[cfg(test)]
 mod tests;
+mod when;
 
 use std::path::Path;
 
+use jiff::ZonedDateTime;
 use toml::Value;
 
 pub use self::flags::Flags;
 use self::grammar::Sentence;
-use self::pieces::Piece;
+use self::pieces::{Kind, Piece};
+use super::cadence::{self, Due};
 use super::encoding::too_large;
 use crate::model::check::Check;
 use crate::model::fault::Diagnostic;
@@ -25,6 +29,9 @@ use crate::model::text::quoted;
 
 /// Where the work is, for a line with no prompt and no goal: the first of these that exists.
 pub const FALLBACKS: [(&str, &str); 2] = [("prompt_file", ".claude/loop.md"), ("checklist", "HEARTBEAT.md")];
+
+/// Else the agent would set about making a reminder of its own.
+const REMINDER: &str = "The time for this reminder is now, and your reply is what the user gets.";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Line {
@@ -48,8 +55,26 @@ pub fn parse(args: &[String]) -> Result<Line, Diagnostic> {
     // A Ralph line is all prompt, as it is to the plugin.
     let all_prompt =
         || Sentence { prompt: Some(pieces::join(&words)).filter(|it| !it.is_empty()), ..Sentence::default() };
-    let sentence = if is_ralph { all_prompt() } else { grammar::read(words)? };
+    let sentence = if is_ralph { control::refuse(&words).map(|()| all_prompt()) } else { grammar::read(words) }?;
     Ok(Line { flags, sentence, is_ralph })
+}
+
+/// Of each time and limit that is left in a line's prompt.
+pub fn warnings(prompt: &str) -> Vec<String> {
+    let strays = prompt.lines().flat_map(cadence::strays).map(|stray| (stray.words, stray.is_limit));
+    let mut unused: Vec<_> = strays.take(5).collect();
+    if unused.is_empty() {
+        unused.extend(when::unused_moment(&pieces::cut(prompt, Kind::Word)).map(|words| (words, false)));
+    }
+    let warning = |(words, is_limit): (String, bool)| {
+        let (what, cure) = if is_limit {
+            ("a limit", "--max-iterations, --expires and --budget set one")
+        } else {
+            ("a time", "to have it count, put it first")
+        };
+        format!("{} looks like {what}, and is only part of the prompt; {cure}", quoted(&words))
+    };
+    unused.into_iter().map(warning).collect()
 }
 
 impl Line {
@@ -60,7 +85,10 @@ impl Line {
             Check::Shell { shell, .. } => to_pass(shell),
             _ => words.clone(),
         });
-        self.sentence.prompt.clone().or(goal).or_else(|| self.flags.get("--until-shell").map(to_pass))
+        let Sentence { prompt, when, is_reminder, .. } = &self.sentence;
+        let is_due = *is_reminder && (when.once.is_some() || when.timing.is_some());
+        let prompt = prompt.as_ref().map(|it| if is_due { format!("{it}\n\n{REMINDER}") } else { it.clone() });
+        prompt.or(goal).or_else(|| self.flags.get("--until-shell").map(to_pass))
     }
 
     /// `--name`, else the first words of what it is about.
@@ -74,7 +102,7 @@ impl Line {
         let about: String = about.chars().take(200).flat_map(char::to_lowercase).collect();
         let words = about
             .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !["", "the", "a", "an", "is", "and", "of", "to"].contains(word));
+            .filter(|word| !["", "the", "a", "an", "is", "and", "of", "to", "me"].contains(word));
         let stem: String = words.take(3).collect::<Vec<_>>().join("-").chars().take(24).collect();
         self.flags
             .get("--name")
@@ -82,8 +110,15 @@ impl Line {
     }
 
     /// The routine file that says the same. `fallback` is one of [`FALLBACKS`].
-    pub fn toml(&self, name: &RoutineName, dir: &Path, fallback: Option<(&str, &str)>) -> Result<String, Diagnostic> {
-        let (flags, timing) = (&self.flags, self.sentence.timing.as_ref());
+    pub fn toml(
+        &self,
+        name: &RoutineName,
+        dir: &Path,
+        fallback: Option<(&str, &str)>,
+        now: &ZonedDateTime,
+    ) -> Result<String, Diagnostic> {
+        let (flags, when) = (&self.flags, &self.sentence.when);
+        let timing = when.timing.as_ref().map(|(timing, _)| timing);
         let prompt = self.prompt();
         let work = prompt.as_deref().map(|prompt| ("prompt", prompt)).or(fallback).ok_or_else(|| {
             Diagnostic::new(
@@ -91,15 +126,29 @@ impl Line {
                 "say what the agent should do",
             )
         })?;
-        let (goal, iterations) = (self.goal()?, self.iterations()?);
+        let (goal, iterations, at) = (self.goal()?, self.iterations()?, self.moment(now)?);
         let is_loop = timing.is_none() && (goal.is_some() || iterations.is_some() || self.is_ralph);
         let text = |text: &str| Some(Value::from(text));
         let (every, cron) = match timing.map(|timing| &timing.cadence) {
             Some(Cadence::Every(period)) => (text(&period.to_string()), None),
             Some(Cadence::Cron(cron)) => (None, text(&cron.to_string())),
-            _ => (text("auto").filter(|_| !is_loop), None),
+            _ => (text("auto").filter(|_| !is_loop && at.is_none()), None),
         };
-        let expires = flags.get("--expires").map_or(Some("7d"), |expires| Some(expires).filter(|it| *it != "never"));
+        let zone = timing.and_then(|it| it.zone.as_ref()).or(when.once.as_ref().and_then(|(once, _)| once.zone()));
+        let time = when.time.map(|time| time.to_string());
+        let expires = match (flags.get("--expires"), time.as_deref().filter(|_| !is_loop)) {
+            (Some(_), Some(_)) => {
+                return Err(Diagnostic::new("the line and --expires both say when it ends", "keep one"));
+            }
+            (None, Some(_)) if at.is_some() => {
+                return Err(Diagnostic::new(
+                    "one run, later, cannot last a given time",
+                    "give it a goal, or use `timeout` in a routine",
+                ));
+            }
+            (Some(expires), None) | (None, Some(expires)) => Some(expires).filter(|it| *it != "never"),
+            (None, None) => at.is_none().then_some("7d"),
+        };
         expires.map(str::parse::<Moment>).transpose()?;
 
         let mut file = entries([
@@ -111,6 +160,8 @@ impl Line {
             ("worktree", flags.has("--worktree").then(|| true.into())),
             ("every", every),
             ("cron", cron),
+            ("at", at.as_deref().and_then(text)),
+            ("timezone", zone.and_then(|zone| text(zone.iana_name()?))),
             (
                 "active_hours",
                 timing.map(|it| &it.hours).filter(|it| !it.0.is_empty()).and_then(|it| Value::try_from(it).ok()),
@@ -121,7 +172,12 @@ impl Line {
             ("expires", expires.and_then(text)),
         ]);
         if is_loop {
-            file += &format!("\n[loop]\n{}", entries([("until", goal), ("max_passes", iterations)]));
+            let keys =
+                entries([("until", goal), ("max_passes", iterations), ("max_time", time.as_deref().and_then(text))]);
+            file += &format!("\n[loop]\n{keys}");
+        }
+        if prompt.as_ref().is_some_and(|prompt| prompt.ends_with(REMINDER)) {
+            file += "\n[notify]\nalways = true\n";
         }
         if let Some(budget) = flags.get("--budget") {
             let unit = Unit::of(budget);
@@ -130,6 +186,16 @@ impl Line {
             file += &format!("\n[budget]\n{}", entries([(&*key, text(budget))]));
         }
         Ok(file)
+    }
+
+    /// Its one run's `at`.
+    fn moment(&self, now: &ZonedDateTime) -> Result<Option<String>, Diagnostic> {
+        let Some((once, words)) = &self.sentence.when.once else { return Ok(None) };
+        let fix = "write a time to come, such as `at 3pm`, `tomorrow at 15:00` or `in 20 minutes`";
+        Ok(Some(match once.moment(now).map_err(|why| Diagnostic::new(format!("{} {why}", quoted(words)), fix))? {
+            Due::After(period) => format!("in {period}"),
+            Due::At(time) => time.strftime("%F %R").to_string(),
+        }))
     }
 
     /// Every goal that the line gives must hold.
@@ -157,7 +223,12 @@ impl Line {
                 "give a whole number, or 0 for no limit",
             )),
         };
-        self.flags.get("--max-iterations").map(read).transpose()
+        match (self.flags.get("--max-iterations").map(read).transpose()?, self.sentence.when.count.map(Value::from)) {
+            (Some(flag), Some(words)) if flag != words => {
+                Err(Diagnostic::new(format!("the line says {words}, and --max-iterations {flag}"), "keep one"))
+            }
+            (flag, words) => Ok(flag.or(words)),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Cutting a `/loop` line into words, quotations and code.
 
+use crate::model::text::listed;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Word,
@@ -28,6 +30,18 @@ impl Piece {
     /// In lower case, if it is a plain word.
     pub fn plain(&self) -> Option<String> {
         matches!(self.kind, Kind::Word | Kind::Kept).then(|| self.text.to_lowercase())
+    }
+
+    /// Whether it is one of these plain words, whatever punctuation follows it.
+    pub fn is(&self, words: &str) -> bool {
+        self.plain()
+            .is_some_and(|word| listed(words, &word) || listed(words, word.trim_end_matches([',', '.', ':', '!'])))
+    }
+
+    /// "/tidy", "/ops:sweep", and no path.
+    pub fn is_command(&self) -> bool {
+        let name = self.text.strip_prefix('/').filter(|_| self.plain().is_some());
+        name.is_some_and(|name| name.starts_with(char::is_alphabetic) && !name.contains('/'))
     }
 
     pub fn inside(&self) -> &str {
@@ -90,4 +104,12 @@ pub fn join(pieces: &[Piece]) -> String {
         [one] if one.kind == Kind::Quoted => one.inside().trim().to_owned(),
         _ => pieces.iter().flat_map(|piece| [&*piece.lead, &*piece.text]).collect::<String>().trim().to_owned(),
     }
+}
+
+/// Takes off the comma or colon that led to something which has been cut away.
+pub fn trim_end(words: &mut Vec<Piece>) {
+    if let Some(last) = words.last_mut().filter(|last| last.plain().is_some()) {
+        last.text.truncate(last.text.trim_end_matches([',', ':', ';']).len());
+    }
+    words.pop_if(|last| last.text.is_empty() || last.is("- – —"));
 }

@@ -7,9 +7,12 @@ use crate::model::fault::Diagnostic;
 use crate::model::routine::{Routine, Work};
 use crate::rules::routine::tests::{routine, seeded};
 
+/// A Monday.
+const NOW: &str = "2027-01-04T12:00+01:00[Europe/Rome]";
+
 fn routine_of(args: &[&str]) -> Result<Routine, Diagnostic> {
     let line = parse(&args.iter().map(|arg| (*arg).to_owned()).collect::<Vec<_>>())?;
-    Ok(routine(&line.toml(&line.name()?, Path::new("/here"), Some(FALLBACKS[1]))?))
+    Ok(routine(&line.toml(&line.name()?, Path::new("/here"), Some(FALLBACKS[1]), &NOW.parse().unwrap())?))
 }
 
 /// "trigger | prompt | goal | passes"
@@ -73,6 +76,27 @@ fn lines_read_the_same_as_one_argument_or_many() {
         ("fix it until: make lint every 5m", "every 5m | fix it | {judge:make lint}"),
         ("tidy until: `notes.md` is gone", "once | tidy | {judge:`notes.md` is gone} | 10"),
         ("/ralph-loop go until: done every 5m --max-iterations=0", "once | go until: done every 5m | unlimited"),
+        ("/loop 2h /tidy --gentle", "every 2h | /tidy --gentle"),
+        ("2h /tidy --depth=3 src --fix --name t", "every 2h | /tidy --depth=3 src --fix"),
+        ("/loop daily /digest", "every 1d | /digest"),
+        ("nightly /morning --all", "cron 0 2 * * * | /morning --all"),
+        ("weekdays at 9am /standup", "cron 0 9 * * mon,tue,wed,thu,fri | /standup"),
+        ("at 9am every day sum up", "cron 0 9 * * * | sum up"),
+        ("hourly check the queue", "every 1h | check the queue"),
+        ("15 4 * * * prune", "cron 15 4 * * * | prune"),
+        ("every day except Sunday rest", "cron 0 9 * * mon,tue,wed,thu,fri,sat | rest"),
+        ("every month on the 1st send invoices", "cron 0 9 1 * * | send invoices"),
+        ("5m status", "every 5m | status"),
+        ("stop the flaky test from failing", "every auto | stop the flaky test from failing"),
+        ("list open PRs", "every auto | list open PRs"),
+        ("sum up what is due tomorrow", "every auto | sum up what is due tomorrow"),
+        ("read mail from the last 24 hours", "every auto | read mail from the last 24 hours"),
+        ("/goal the docs build, or stop after 24 turns", "once | the docs build | {judge:the docs build} | 24"),
+        ("/goal the docs build (max 24 iterations)", "once | the docs build | {judge:the docs build} | 24"),
+        ("/goal the docs build within twenty-four turns", "once | the docs build | {judge:the docs build} | 24"),
+        ("/goal the docs build; give up after 24 attempts.", "once | the docs build | {judge:the docs build} | 24"),
+        ("fix it, at most 24 passes, until: `make`", "once | fix it | {shell:make} | 24"),
+        ("/goal clients retry at most 3 times", "once | clients retry at most 3 times | {judge:clients retry at most 3 times} | 10"),
         ("fix --until-shell true --completion-promise=OK", "once | fix | {all:[{shell:true},{promise:OK}]} | 10"),
     ] {
         let found = [reading(&[line]), reading(&line.split(' ').collect::<Vec<_>>())];
@@ -106,11 +130,28 @@ fn an_ambiguous_or_wrong_line_is_refused() {
         ("daily summary of PRs", &["two ways", "(every 1d)"]),
         ("3 days of logs need a look", &["two ways", "(every 3d)"]),
         ("every few minutes look", &["looks like a cadence"]),
-        ("every day except Sunday rest", &["looks like a cadence"]),
-        ("every weekday at 9am ET sum up", &["looks like a cadence"]),
-        ("every month on the 1st send invoices", &["looks like a cadence"]),
+        ("every day except holidays rest", &["looks like a cadence"]),
+        ("every weekday at 9am CST sum up", &["looks like a cadence"]),
+        ("at 3pm IST call", &["looks like a cadence"]),
+        ("/loop stop", &["no prompt", "loopctl rm"]),
+        ("/loop Stop all loops.", &["no prompt"]),
+        ("cancel 1a2b3c4d", &["no prompt"]),
+        ("/loop list", &["no prompt", "loopctl status"]),
+        ("/goal clear", &["no prompt"]),
+        ("/cancel-ralph", &["no prompt"]),
+        ("/loop pause check-deploy", &["loopctl pause"]),
+        ("/goal every 10 minutes refresh the status page", &["is a time", "/loop every 10 minutes PROMPT"]),
+        ("/goal 10m refresh the page", &["is a time"]),
+        ("/goal in 20 minutes check it", &["is a time"]),
+        ("remind me at 3 to call", &["which half"]),
+        ("remind me at 8 to call", &["which half"]),
+        ("remind me today at 9am to call", &["has passed"]),
+        ("remind me on February 30 to call", &["is no date"]),
+        ("make the build finish in 5 minutes", &["two ways", "one run"]),
+        ("in 20 minutes check it every 5m", &["two ways", "runs once"]),
+        ("/goal green, max 5 turns --max-iterations 6", &["says 5"]),
+        ("2h /tidy --max-iteration 3", &["unknown flag"]),
         ("every 2 weeks on friday report", &["looks like a cadence"]),
-        ("every 5 minutes for the next hour look", &["--expires"]),
         ("every second PR needs review", &["two ways"]),
         ("500ms poll", &["1 s at least"]),
         ("fix until:", &["no goal"]),
@@ -123,6 +164,67 @@ fn an_ambiguous_or_wrong_line_is_refused() {
         let said = routine_of(&[line]).map(|routine| routine.schedule.trigger).unwrap_err().to_string();
         assert!(parts.iter().all(|part| said.contains(part)), "{line}: {said}");
     }
+}
+
+#[test]
+fn a_moment_is_one_run_that_does_not_expire() {
+    let mut wrong = Vec::new();
+    for (line, at, prompt) in [
+        ("/loop in 20 minutes, see whether the export finished", "in 20m", "see whether the export finished"),
+        ("in half an hour check the deploy", "in 30m", "check the deploy"),
+        ("an hour and a half from now: look", "in 1h30m", "look"),
+        ("check the deploy in 2h", "in 2h", "check the deploy"),
+        ("check in an hour whether it is up", "in 1h", "check whether it is up"),
+        ("at 3pm /report", "2027-01-04 15:00", "/report"),
+        ("once at 11am ping it", "2027-01-05 11:00", "ping it"),
+        ("tomorrow morning check the mail", "2027-01-05 08:00", "check the mail"),
+        ("tonight at 9 deploy", "2027-01-04 21:00", "deploy"),
+        ("on March 3 at noon renew it", "2027-03-03 12:00", "renew it"),
+        ("remind me at 3pm to call the bank", "2027-01-04 15:00", "remind me to call the bank"),
+        ("Remind me to call the bank next Monday", "2027-01-11 09:00", "Remind me to call the bank"),
+        ("remind me on Friday to call at 4:30pm", "2027-01-08 16:30", "remind me to call"),
+        ("remind me in 10 days about the rent", "in 10d", "remind me about the rent"),
+        ("remind me at 2pm about the meeting at 3pm", "2027-01-04 14:00", "remind me about the meeting at 3pm"),
+    ] {
+        let found = routine_of(&[line]).map(|it| {
+            let text = if let Work::Prompt(text) = &it.work { text.lines().next().map(str::to_owned) } else { None };
+            (it.schedule.trigger, it.expires, text)
+        });
+        let expected = (routine(&format!("shell = 'x'\nat = '{at}'")).schedule.trigger, None, Some(prompt.to_owned()));
+        wrong.extend((found != Ok(expected)).then_some((line, found)));
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn zones_counts_and_ends_become_keys() {
+    for (line, keys) in [
+        ("every weekday at 9am ET look", "cron = '0 9 * * mon,tue,wed,thu,fri'\ntimezone = 'America/New_York'\nexpires = '7d'"),
+        ("at 9am PT look", "at = '2027-01-04 09:00'\ntimezone = 'America/Los_Angeles'"),
+        ("every 5 minutes for the next hour look", "every = '5m'\nexpires = '1h'"),
+        ("look every 5m for 2 hours", "every = '5m'\nexpires = '2h'"),
+        ("every 5m look, 3 times", "every = '5m'\nmax_runs = 3\nexpires = '7d'"),
+        ("look until: `x`, or stop after 2 hours", "expires = '7d'\nloop = { until = 'x', max_time = '2h' }"),
+    ] {
+        let file = format!("name = 'look'\ndir = '/here'\nprompt = 'look'\n{keys}");
+        assert_eq!(routine_of(&[line]), Ok(routine(&file)), "{line}");
+    }
+    let reminder = routine_of(&["remind me every day at 9am to stretch"]).unwrap();
+    assert_eq!((reminder.schedule.trigger.to_string(), reminder.notify.always), ("cron 0 9 * * *".to_owned(), true));
+}
+
+#[test]
+fn a_time_or_a_limit_that_stays_in_the_prompt_is_warned_of() {
+    for (prompt, words) in [
+        ("go, max 5 iterations of it", "`max 5 iterations`"),
+        ("look, but stop after $5", "`after $5`"),
+        ("look until 5pm", "`5pm`"),
+        ("look in 20 minutes at the logs", "`in 20 minutes`"),
+        ("skip it on Sundays", "`Sundays`"),
+    ] {
+        assert!(super::warnings(prompt).concat().starts_with(words), "{prompt}: {:?}", super::warnings(prompt));
+    }
+    assert_eq!(super::warnings("read mail from the last 24 hours, and the daily log"), [""; 0]);
 }
 
 #[test]
