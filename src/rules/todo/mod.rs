@@ -1,10 +1,11 @@
 //! Task lists that a loop works through: Markdown boxes, Spec Kit's `tasks.md`, and Ralph's `prd.json`.
 
+mod json;
+
 use std::collections::HashMap;
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
-use serde_json::Value;
 
 use crate::model::story::{Blocked, Progress};
 use crate::model::text::{clipped, one_line, printable};
@@ -28,11 +29,16 @@ struct Task {
 
 /// The error is why the text is no task list.
 fn tasks(text: &str) -> Result<Vec<Task>, String> {
-    let tasks = if text.trim_start().starts_with(['{', '/']) { stories(text)? } else { boxes(text) };
+    let tasks = markdown(text).map_or_else(|| json::tasks(text), Ok)?;
     if tasks.is_empty() {
         return Err("it has no tasks; write each as `- [ ] text`, or list them under `userStories`".to_owned());
     }
     Ok(tasks)
+}
+
+/// Beside boxes, JSON in a fence is an example.
+fn markdown(text: &str) -> Option<Vec<Task>> {
+    (!json::starts(text)).then(|| boxes(text)).filter(|tasks| !tasks.is_empty())
 }
 
 /// Tasks with the same words are told apart by their headings, then by their order, whichever of them are ticked.
@@ -83,7 +89,8 @@ pub fn unticked(text: &str) -> String {
         ("\"passes\": true", "\"passes\": false"),
         ("\"passes\":true", "\"passes\":false"),
     ];
-    ticks.into_iter().fold(text.to_owned(), |text, (ticked, open)| text.replace(ticked, open))
+    let text = markdown(text).is_none().then(|| json::unticked(text)).flatten().unwrap_or_else(|| text.to_owned());
+    ticks.into_iter().fold(text, |text, (ticked, open)| text.replace(ticked, open))
 }
 
 /// Each line that starts with a box, with the lines indented below it. It goes by lines, as Markdown would take a
@@ -136,33 +143,6 @@ fn task_in(line: &str) -> Option<Task> {
         _ => return None,
     };
     Some(Task { mark, text: rest.to_owned(), heading: None }).filter(|task| !task.text.trim().is_empty())
-}
-
-/// By `priority`, the lowest number first.
-fn stories(text: &str) -> Result<Vec<Task>, String> {
-    let file: Value = serde_json::from_str(text).map_err(|error| format!("it is not valid JSON: {error}"))?;
-    let mut stories: Vec<_> = file["userStories"].as_array().into_iter().flatten().collect();
-    let priority = |story: &Value| {
-        let in_text = || story["priority"].as_str()?.trim().trim_start_matches(['P', 'p']).parse().ok();
-        story["priority"].as_f64().or_else(in_text).unwrap_or(f64::MAX)
-    };
-    stories.sort_by(|a, b| priority(a).total_cmp(&priority(b)));
-    let words = |value: &Value| value.as_str().map(str::to_owned).or(value.as_number().map(ToString::to_string));
-    let task = |story: &Value| {
-        let head = [&story["id"], &story["title"]].into_iter().filter_map(words).collect::<Vec<_>>().join(" ");
-        let criteria = story["acceptanceCriteria"].as_array().into_iter().flatten().filter_map(words);
-        let lines =
-            [head.clone()].into_iter().chain(words(&story["description"])).chain(criteria.map(|it| format!("- {it}")));
-        let passes = story.as_object().into_iter().flatten().find(|(key, _)| key.eq_ignore_ascii_case("passes"));
-        match passes.map_or(&Value::Null, |(_, passes)| passes) {
-            passes @ (Value::Bool(_) | Value::Null) => {
-                let mark = if *passes == true { Mark::Done } else { Mark::Open };
-                Ok(Task { mark, text: lines.collect::<Vec<_>>().join("\n"), heading: None })
-            }
-            _ => Err(format!("`passes` of the story {head} is neither true nor false")),
-        }
-    };
-    stories.into_iter().map(task).collect()
 }
 
 #[cfg(test)]
@@ -230,10 +210,62 @@ mod tests {
             ("", "no tasks"),
             ("- a plain bullet", "no tasks"),
             (r#"{"userStories": []}"#, "no tasks"),
-            (r#"{"userStories": [{"passes": true},]}"#, "line 1"),
+            (r#"{"userStories": [{"passes": true},"#, "line 1"),
+            ("Here:\n```json\n{\"stories\": [\n{\"passes\": tru}]}\n```", "line 4"),
+            (r#"{"stories": [{"passes": true}], "bugs": [{"passes": false}]}"#, "each of `bugs`, `stories` could be"),
+            (r#"{"tasks": [{"title": "a"}], "archive": [{"done": true}]}"#, "each of `archive`, `tasks` could be"),
+            ("```\n[{\"passes\": true}]\n```\n```\n[{\"passes\": false}]\n```", "2 blocks"),
+            (r#"{"name": "app", "authors": [{"name": "A"}]}"#, "no tasks"),
+            ("[]", "no tasks"),
+            (&"[{\"a\":".repeat(100_000), "not valid JSON"),
             (r#"{"userStories": [{"id": 7, "passes": "true"}]}"#, "story 7"),
         ] {
             assert!(progress(text, &[]).unwrap_err().contains(why), "{text}");
         }
+    }
+
+    #[test]
+    fn json_is_read_as_it_is_left_and_only_its_marks_may_change() {
+        let list = r#"[{"id": "A", "title": "In", "passes": true}, {"id": "B", "title": "Out", "passes": false}]"#;
+        let forms = [
+            "LIST",
+            r#"{"stories": LIST}"#,
+            r#"{"User_Stories": LIST,}"#,
+            r#"{"userStories": LIST, "old": [{"passes": false}]}"#,
+            r#"{"prd": {"work": LIST}, "risks": [{"status": "open"}], "people": [{"name": "A"}]}"#,
+            r#"{"phases": [{"status": "done", "tasks": LIST}]}"#,
+            "// The plan\n{ /* mine */ features: LIST // so far\n}",
+            "```json\n{\"stories\": LIST}\n```\n",
+            "Here it is:\r\n\r\n~~~\r\nLIST\r\n~~~\r\nGood luck!",
+            "```jsonc\nLIST",
+            "LIST\n```",
+        ];
+        let lists = [
+            list.to_owned(),
+            list.replace("e}", "e,}").replace("}]", "},]"),
+            list.replace("\"passes\": ", "'Passes' :\n /* é */ "),
+            list.replace("passes", "completed").replace("title", "name"),
+            list.replace("passes", "status").replace("true", "\"Done\"").replace("false", "\"in-progress\""),
+        ];
+        let ticked = |text: &str| text.replace("false", "true").replace("in-progress", "done");
+        for (form, list) in forms.iter().flat_map(|form| lists.iter().map(move |list| (form, list))) {
+            let is_ralph = form.contains("userStories");
+            if form.contains("risks") && list.contains("status") {
+                continue;
+            }
+            let (text, done) = (form.replace("LIST", list), form.replace("LIST", &ticked(list)));
+            let next = if is_ralph && list.contains("name") { "1/2 B" } else { "1/2 B Out" };
+            assert_eq!([read(&text), read(&done)], [next, "2/2 -"], "{text}");
+            assert_eq!(unticked(&text), unticked(&done), "{text}");
+            assert_ne!(unticked(&text), unticked(&text.replace("Out", "Off")), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_task_in_json_has_words_whatever_its_keys_and_in_doubt_is_open() {
+        assert_eq!(read(r#"[{"description": "Chat", "steps": ["Open"], "passes": false}]"#), "0/1 Chat\n- Open");
+        assert_eq!(read(r#"[{"what": "Chat", "done": true, "status": "review"}]"#), r#"0/1 {"what":"Chat"}"#);
+        assert_eq!(open(r#"[{"id": 1, "status": "blocked"}, {"id": 2}, "three"]"#).unwrap(), ["2", "three"]);
+        assert_eq!(read("[/] begun\n```json\n[{\"passes\": true}]\n```"), "0/1 begun");
     }
 }

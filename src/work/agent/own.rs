@@ -58,8 +58,14 @@ pub struct Own {
 /// Null for a file that cannot be read, as the agent then does without it too.
 pub fn json(file: &Path) -> Value {
     let text = crate::system::load::prose_up_to(file, MAX_SETTINGS).unwrap_or_default();
-    let bare = std::io::read_to_string(json_comments::StripComments::new(text.as_bytes())).unwrap_or_default();
-    bare.parse().unwrap_or_default()
+    // No agent takes more than comments and trailing commas.
+    let options = jsonc_parser::ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        ..Default::default()
+    };
+    jsonc_parser::parse_to_serde_value(&text, &options).unwrap_or_default()
 }
 
 pub fn is_on(switch: Option<String>) -> bool {
