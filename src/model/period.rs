@@ -8,6 +8,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
+use super::date::{self, DayOfYear};
 use super::fault::Diagnostic;
 use super::text::{quoted, stored_as_text};
 
@@ -133,6 +134,8 @@ pub enum Moment {
     Exact(Timestamp),
     Local(DateTime),
     After(Period),
+    /// A date with no year: the next such day.
+    Coming(DayOfYear),
 }
 
 impl Moment {
@@ -141,15 +144,41 @@ impl Moment {
             Self::Exact(instant) => instant,
             Self::Local(local) => zone.to_timestamp(local).unwrap_or(Timestamp::MAX),
             Self::After(period) => period.after(from),
+            Self::Coming(day) => instant_of(day, day.next(from, zone), zone),
         };
         whole_millis(instant)
     }
+
+    /// For a moment in the past, where a date with no year is the last such day.
+    pub fn resolve_back(self, now: Timestamp, zone: &TimeZone) -> Timestamp {
+        if let Self::Coming(day) = self { instant_of(day, day.last(now, zone), zone) } else { self.resolve(now, zone) }
+    }
+
+    /// What could not be tested without the year.
+    pub fn fits(self, from: Timestamp, zone: &TimeZone) -> Result<(), Diagnostic> {
+        let Self::Coming(day) = self else { return Ok(()) };
+        day.next(from, zone).map_or(Ok(()), |at| day.fits(at))
+    }
+
+    fn in_words(text: &str) -> Result<Self, Diagnostic> {
+        let (day, year) = date::read(text)?;
+        Ok(match year.and_then(|year| day.in_year(year)) {
+            Some(at) if day.zone.is_some() => Self::Exact(instant_of(day, Some(at), &TimeZone::UTC)),
+            Some(at) => Self::Local(at),
+            None => Self::Coming(day),
+        })
+    }
+}
+
+fn instant_of(day: DayOfYear, at: Option<DateTime>, zone: &TimeZone) -> Timestamp {
+    at.and_then(|at| day.zone_or(zone).to_timestamp(at).ok()).unwrap_or(Timestamp::MAX)
 }
 
 impl FromStr for Moment {
     type Err = Diagnostic;
 
     fn from_str(text: &str) -> Result<Self, Diagnostic> {
+        let written = text;
         let mut words: Vec<_> = text.split_whitespace().map(str::to_owned).collect();
         if words.first().is_some_and(|word| word.eq_ignore_ascii_case("in")) {
             return words[1..].join(" ").parse().map(Self::After);
@@ -166,12 +195,8 @@ impl FromStr for Moment {
         let zoned = || text.parse::<jiff::ZonedDateTime>().ok().map(|zoned| Self::Exact(zoned.timestamp()));
         // A bracketed zone that is unknown must not quietly become local time.
         let local = || text.parse().map(Self::Local).ok().filter(|_| !text.contains('['));
-        exact.or_else(zoned).or_else(local).or_else(|| text.parse().map(Self::After).ok()).ok_or_else(|| {
-            Diagnostic::new(
-                format!("{} is not a moment", quoted(&text)),
-                "write \"2027-01-05 09:00\" (year first, 24-hour clock), \"2027-01-05T09:00:00Z\" or \"in 2h\"",
-            )
-        })
+        let read = exact.or_else(zoned).or_else(local).or_else(|| text.parse().map(Self::After).ok());
+        read.map_or_else(|| Self::in_words(written), Ok)
     }
 }
 
@@ -181,6 +206,7 @@ impl fmt::Display for Moment {
             Self::Exact(instant) => write!(f, "at {instant}"),
             Self::Local(local) => write!(f, "at {}", local.strftime("%F %R")),
             Self::After(period) => write!(f, "after {period}"),
+            Self::Coming(day) => write!(f, "at {day}"),
         }
     }
 }
@@ -189,6 +215,7 @@ stored_as_text!(Moment, |moment| match moment {
     Moment::Exact(instant) => instant.to_string(),
     Moment::Local(local) => local.to_string(),
     Moment::After(period) => period.to_string(),
+    Moment::Coming(day) => day.to_string(),
 });
 
 /// An instant as the database will give it back.

@@ -27,7 +27,7 @@ impl Since {
             Self::Ago(period) => period.before(now),
             Self::Clock(time) => last_at(time, now, zone),
             Self::Yesterday => last_at(Time::MIN, Period::TICK.before(last_at(Time::MIN, now, zone)), zone),
-            Self::At(moment) => moment.resolve(now, zone),
+            Self::At(moment) => moment.resolve_back(now, zone),
         };
         let to_come =
             || Fault::bad_input(format!("{moment} has yet to come")).fix("name a time in the past, such as 8h");
@@ -80,6 +80,7 @@ mod tests {
             ("7:00", "2027-01-05T06:00:00Z"),
             ("Today", "2027-01-04T23:00:00Z"),
             ("yesterday", "2027-01-03T23:00:00Z"),
+            ("Dec 30", "2026-12-29T23:00:00Z"),
             ("2027-01-02", "2027-01-01T23:00:00Z"),
             ("2027-01-02T09:00:00Z", "2027-01-02T09:00:00Z"),
         ] {

@@ -284,6 +284,11 @@ fn times(routine: &Routine, spans: &Spans, source: Source, config: &Config, now:
     if source != Source::Hand {
         return Ok(());
     }
+    let at = if let Trigger::At(moment) = routine.schedule.trigger { Some(moment) } else { None };
+    for (key, moment) in [("at", at), ("expires", routine.expires)] {
+        let fits = moment.map_or(Ok(()), |moment| moment.fits(now, config.zone_of(routine)));
+        fits.map_err(|diagnostic| diagnostic.at(spans.of(&[key])))?;
+    }
     let mut standing = phases::fresh(routine, now, &config.timezone);
     let refuse = |key, cause: &str, fix: &str| Err(Diagnostic::new(cause, fix).at(spans.of(&[key])));
     if standing.expires_at.take().is_some_and(|end| end <= now) {
