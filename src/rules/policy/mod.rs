@@ -10,6 +10,7 @@ mod limits;
 mod next;
 mod outcome;
 mod progress;
+mod promise;
 pub mod prompt;
 mod proof;
 mod provider;

@@ -1,5 +1,7 @@
 //! What an agent can tell loopd. A tag counts only on a line of its own, outside code fences, in the final message.
+//! A promise alone may share its line.
 
+use super::promise;
 use crate::model::event::EventId;
 use crate::model::period::Period;
 use crate::model::pull::Decision;
@@ -27,8 +29,16 @@ const TAGS: [&str; 14] = [
 const FIRST_LONG: usize = 6;
 const MAX_REQUIREMENTS: usize = 200;
 
-/// Each line, with its tag and the text inside if it is one.
-fn lines(reply: &str) -> impl Iterator<Item = (&str, Option<(&'static str, &str)>)> {
+/// Its name, and the text inside.
+type Tag<'a> = (&'static str, &'a str);
+
+/// Each line, with its tag if it is one.
+fn lines(reply: &str) -> impl Iterator<Item = (&str, Option<Tag<'_>>)> {
+    fenced_lines(reply).map(|(line, tag, _)| (line, tag))
+}
+
+/// Also with whether it is in a code fence.
+fn fenced_lines(reply: &str) -> impl Iterator<Item = (&str, Option<Tag<'_>>, bool)> {
     let (mut fence, mut rest): (Option<&str>, _) = (None, reply);
     std::iter::from_fn(move || {
         let length =
@@ -48,7 +58,8 @@ fn lines(reply: &str) -> impl Iterator<Item = (&str, Option<(&'static str, &str)
         }
         let inside = |tag| text.strip_prefix(&format!("<{tag}>"))?.strip_suffix(&format!("</{tag}>"));
         let may_be_tag = fence.is_none() && text.starts_with('<');
-        Some((line, TAGS.into_iter().filter(|_| may_be_tag).find_map(|tag| Some((tag, inside(tag)?.trim())))))
+        let tag = TAGS.into_iter().filter(|_| may_be_tag).find_map(|tag| Some((tag, inside(tag)?.trim())));
+        Some((line, tag, fence.is_some()))
     })
 }
 
@@ -136,7 +147,16 @@ pub fn pace(reply: &str) -> Option<Pace> {
 
 pub fn promises(reply: &str, promise: &str) -> bool {
     let says = |text: &str| text.split_whitespace().eq(promise.split_whitespace());
-    says(reply) || values(reply, "promise").any(says)
+    let mut above = "";
+    says(reply)
+        || fenced_lines(reply).any(|(line, tag, is_fenced)| {
+            let above = std::mem::replace(&mut above, line);
+            match tag {
+                Some(("promise", inside)) if says(inside) => true,
+                Some(("promise", _)) | None => !is_fenced && promise::is_made(above, line, says),
+                Some(_) => false,
+            }
+        })
 }
 
 /// A judge's `<verdict>`, or else a first or last line that is only the answer. Two that differ are none.
