@@ -23,6 +23,8 @@ pub struct Notify {
     pub quiet_hours: ActiveHours,
     pub repeat_after: Period,
     pub ack_max_chars: usize,
+    /// No reply is an acknowledgement, and none is held back as a repeat.
+    pub always: bool,
 }
 
 impl Default for Notify {
@@ -33,6 +35,7 @@ impl Default for Notify {
             quiet_hours: ActiveHours::default(),
             repeat_after: Period::hours(24),
             ack_max_chars: 300,
+            always: false,
         }
     }
 }

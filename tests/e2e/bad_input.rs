@@ -44,7 +44,7 @@ fn a_routine_file_may_be_one_mebibyte_and_no_more() {
     for args in ["add job.toml", "check job.toml", "run job.toml"] {
         assert_has(home.ctl(args).err, "limit of 1 MiB");
     }
-    assert_has(home.ctl("check ../work").err, "not a regular file");
+    assert_has(home.ctl("run ../work").err, "not a regular file");
 }
 
 #[test]

@@ -85,7 +85,7 @@ impl Ops<'_> {
         let channels = self.config.channels_for(self.routine);
         let can_send = self.sends && is_wanted && !channels.is_empty();
         let earlier = self.db.standing_item(name, &alert.key)?;
-        let reminder = earlier.as_ref().is_some_and(|item| item.sent);
+        let reminder = earlier.as_ref().is_some_and(|item| item.sent) && !alert::is_always_news(alert.kind, notify);
         let (item, sends) = alert::take(alert, earlier, name, notify, can_send, self.now);
         self.db.save_item(&item)?;
         if !sends {

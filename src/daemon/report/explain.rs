@@ -92,6 +92,9 @@ pub struct Explanation {
     pub quota_limits: QuotaLimits,
     /// Where its alerts go, besides the inbox.
     pub channels: Vec<String>,
+    /// `always` under `[notify]`.
+    #[serde(default)]
+    pub notifies_always: bool,
     pub budget: Vec<Limit>,
     pub worst_day: Option<WorstDay>,
     pub warnings: Vec<String>,
@@ -202,6 +205,7 @@ pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp
         quota: others.quota,
         quota_limits: QuotaLimits::of(routine.quota, config.quota),
         channels: config.channels_for(routine),
+        notifies_always: routine.notify.always,
         budget: limits,
         worst_day,
         work,

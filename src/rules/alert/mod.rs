@@ -91,6 +91,11 @@ pub fn is_wanted(alert: &Alert, notify: &Notify) -> bool {
     }
 }
 
+/// Whether it is sent as news however often it has come before.
+pub fn is_always_news(kind: Kind, notify: &Notify) -> bool {
+    notify.always && matches!(kind, Kind::Finding | Kind::Failure)
+}
+
 /// The inbox item that `alert` makes or adds to, and whether to send it now. `can_send` is whether a channel wants it.
 pub fn take(
     alert: Alert,
@@ -130,7 +135,7 @@ pub fn take(
     let is_held = |it: &Item| {
         (it.sent || !can_send) && (kind == Kind::Problem || slack.after(now) < notify.repeat_after.after(it.raised_at))
     };
-    match earlier.filter(is_held) {
+    match earlier.filter(|it| is_held(it) && !is_always_news(kind, notify)) {
         Some(held) => (Item { raised_at: held.raised_at, read: held.read, sent: held.sent, ..raised }, false),
         None => (raised, can_send),
     }

@@ -11,7 +11,7 @@ use crate::model::trouble::{ProviderError, ProviderErrorKind};
 pub(super) fn of_pass(routine: &Routine, report: &WorkReport) -> PassResult {
     let silent = report.reply.trim().is_empty();
     let prose = tags::without_tags(&report.reply);
-    let is_ack = prose.is_empty() || is_quiet(&prose, routine.notify.ack_max_chars);
+    let is_ack = !routine.notify.always && (prose.is_empty() || is_quiet(&prose, routine.notify.ack_max_chars));
     let (outcome, reason) = match &report.end {
         WorkEnd::Relayed(_) => {
             (Outcome::Ok, "there is no agent on this machine, so what was due went to the inbox".to_owned())

@@ -130,7 +130,9 @@ pub fn compose(text: &str, routine: &Routine, progress: &RunProgress, facts: &Fa
     }));
     parts.push(tags(routine));
     parts.extend(progress.woken.duty.iter().map(|duty| super::pull_request::instructions(duty, progress)));
-    if !routine.goes_on() && progress.woken.duty.is_none() {
+    if routine.notify.always {
+        parts.push("Your final message is sent to your owner, so write it in full even if nothing is new.".to_owned());
+    } else if !routine.goes_on() && progress.woken.duty.is_none() {
         parts.push(
             "If there is nothing to do and nothing to report, reply with HEARTBEAT_OK and no other prose.".to_owned(),
         );

@@ -276,6 +276,10 @@ fn warnings(routine: &Routine, table: Table<'_>) -> Vec<String> {
     if routine.until.iter().chain(routine.loop_goal()).any(Check::watches_change) {
         warnings.push("`changed` holds the first time, so as a goal it can be met before any work".to_owned());
     }
+    if let Trigger::Cron(cron) = &routine.schedule.trigger {
+        warnings.extend(cron.doubt());
+    }
+    warnings.extend(notify::doubts(&routine.notify));
     let quiet_hours = &routine.notify.quiet_hours;
     if !quiet_hours.0.is_empty() && quiet_hours.closing(jiff::Timestamp::UNIX_EPOCH, &jiff::tz::TimeZone::UTC).is_none()
     {

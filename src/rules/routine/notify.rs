@@ -9,8 +9,9 @@ use crate::model::config::Config;
 use crate::model::fault::Diagnostic;
 use crate::model::hours::time_of_day;
 use crate::model::notice::{Address, Channel, ChannelKind, DailyDigest, Notify};
+use crate::model::run::Outcome;
 
-pub const KEYS: &[&str] = &["to", "on", "quiet_hours", "repeat_after", "ack_max_chars"];
+pub const KEYS: &[&str] = &["to", "on", "quiet_hours", "repeat_after", "ack_max_chars", "always"];
 const CHANNEL_KEYS: Keys = Keys {
     known: &[
         "kind",
@@ -40,7 +41,21 @@ pub fn notify(
         quiet_hours: table.read("quiet_hours", hours)?.unwrap_or_default(),
         repeat_after: table.read("repeat_after", Value::parse)?.unwrap_or(defaults.repeat_after),
         ack_max_chars: ack_max_chars.map_or(defaults.ack_max_chars, |count| count as usize),
+        always: table.read("always", Value::flag)?.unwrap_or(defaults.always),
     })
+}
+
+/// The keys that are at odds with `always`.
+pub fn doubts(notify: &Notify) -> impl Iterator<Item = String> {
+    let usual = Notify::default();
+    let drops_replies =
+        notify.on.as_ref().is_some_and(|on| !on.iter().any(|it| it.is_success() && *it != Outcome::Quiet));
+    let doubts = [
+        (notify.repeat_after != usual.repeat_after, "`repeat_after` holds back no reply with always = true"),
+        (notify.ack_max_chars != usual.ack_max_chars, "`ack_max_chars` has no effect with always = true"),
+        (drops_replies, "`on` leaves out the runs that go well, so their replies are not sent even with always = true"),
+    ];
+    doubts.into_iter().filter(|(holds, _)| *holds && notify.always).map(|(_, doubt)| doubt.to_owned())
 }
 
 pub fn channel(value: Value<'_>, paths: Paths<'_>) -> Result<Channel, Diagnostic> {

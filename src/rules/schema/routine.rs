@@ -172,6 +172,7 @@ fn notify() -> Value {
         ("quiet_hours", hours(), "Messages wait until these end"),
         ("repeat_after", period(), "How long the same alert is held back. Default: 24h"),
         ("ack_max_chars", count(0), "The most text beside an acknowledgement. Default: 300"),
+        ("always", flag(), "Send every reply, with no acknowledgement and no repeat held back. Default: false"),
     ])
 }
 

@@ -13,7 +13,6 @@ use crate::daemon::validate::{Source, validate};
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RoutineName, RunId, Target};
 use crate::model::routine::Snapshot;
-use crate::rules::routine;
 use crate::system::load;
 use crate::system::os::clock;
 
@@ -25,14 +24,16 @@ impl Cli {
         replace: bool,
         into: Option<Target>,
     ) -> Result<()> {
+        let flag = name.as_ref().map(|_| "--name").or(into.as_ref().map(|_| "--into"));
+        if let Some((flag, folder)) = flag.zip(files.iter().find(|path| path.is_dir())) {
+            let cause = format!("{flag} fits one file only, and {} is a folder", folder.display());
+            return Err(Fault::bad_input(cause).fix("name the file in it"));
+        }
         let into = OptionFuture::from(into.map(|run| self.client.run_id(run))).await.transpose()?;
         if name.is_some() && files.len() > 1 {
             return Err(Fault::bad_input("--name fits one file only").fix("add the files one at a time"));
         }
-        let routines = all_or_faults(files, |file| {
-            let snapshot = load::snapshot(file, name.clone())?;
-            routine::parse(&snapshot).map(|_| snapshot)
-        })?;
+        let routines = super::files::routines(files, name.as_ref(), Ok)?;
         self.submit(routines, replace, into).await
     }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::Cli;
 use super::style::{self, BOLD, DIM, GOOD, WARY, paint, plain};
-use super::{Cli, all_or_faults};
 use crate::daemon::report::{
     AgentExplanation, EachExplanation, Explanation, FallbackExplanation, QuotaStatus, TriggerMeaning, WorstDay,
     explain, words,
@@ -29,19 +29,14 @@ use crate::work::agent::models;
 impl Cli {
     pub(super) fn check(&self, files: &[PathBuf]) -> Result<()> {
         let (config, now) = (load::config(&self.places)?, clock::now());
-        let understood = all_or_faults(files, |file| {
-            Ok(explain(
-                &validate(&load::snapshot(file, None)?, Source::Hand, &config, now)?,
-                &config,
-                &self.places,
-                now,
-            ))
+        let understood = super::files::routines(files, None, |snapshot| {
+            Ok(explain(&validate(&snapshot, Source::Hand, &config, now)?, &config, &self.places, now))
         })?;
         let text = |it: &Explanation| {
             format!("{} is {}\n{}", paint(BOLD, &it.name), paint(GOOD, "valid"), facts(it, &it.next))
         };
         match &understood[..] {
-            [one] => self.print(one, text),
+            [one] if !files.iter().any(|path| path.is_dir()) => self.print(one, text),
             _ => self.print(&understood, |all| all.iter().map(text).collect::<Vec<_>>().join("\n\n")),
         }
         Ok(())
@@ -111,7 +106,7 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         ("model", agent.and_then(model)),
         ("pays", agent.map(pays)),
         ("fallback", lines(it.fallback.iter().map(fallback).collect())),
-        ("notifies", (!it.channels.is_empty()).then(|| plain(it.channels.join(", ")))),
+        ("notifies", notifies(it)),
         ("access", agent.map(|agent| noted(agent.access.to_string(), agent.access_note.as_ref()))),
         (
             "allow",
@@ -135,6 +130,14 @@ pub fn facts(it: &Explanation, next: &[Timestamp]) -> String {
         ("warning", lines(it.warnings.iter().map(|warning| paint(WARY, warning)).collect())),
     ]);
     facts + &super::outline::text(it, now)
+}
+
+fn notifies(it: &Explanation) -> Option<String> {
+    let to = (!it.channels.is_empty()).then(|| plain(it.channels.join(", ")));
+    if !it.notifies_always {
+        return to;
+    }
+    Some(format!("{}, of every reply, repeats too", to.as_deref().unwrap_or("the inbox alone")))
 }
 
 fn trigger(it: &TriggerMeaning) -> String {

@@ -11,6 +11,7 @@ mod digest;
 mod doctor;
 mod events;
 mod experiments;
+mod files;
 mod groups;
 mod help;
 mod import;
