@@ -28,7 +28,7 @@ put usr/lib/sysusers.d/loopd.conf <packaging/debian/sysusers.conf
 gzip -9n "$root"/usr/share/man/man1/*
 put usr/share/doc/loopd/copyright <LICENSE
 # With all that the manual links to.
-cp -R --no-preserve=mode README.md docs routines schema systemd "$root/usr/share/doc/loopd"
+cp -R --no-preserve=mode README.md docs routines schema skills systemd "$root/usr/share/doc/loopd"
 
 for script in postinst prerm postrm; do put "DEBIAN/$script" 755 <"packaging/debian/$script"; done
 (cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum) | put DEBIAN/md5sums

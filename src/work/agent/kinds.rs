@@ -56,6 +56,11 @@ pub trait Agent: Sync {
     /// Where it keeps its login, its conversations and its caches.
     fn own_state(&self, profile: &Profile, setting: &Setting<'_>) -> Vec<PathBuf>;
 
+    /// Where it looks for its owner's skills, right under its own folder. `None` for one that has none.
+    fn skills(&self, _: Variables<'_>) -> Option<PathBuf> {
+        None
+    }
+
     /// The model that it will really run. `None` where only the agent knows.
     fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model>;
 

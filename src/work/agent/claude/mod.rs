@@ -92,6 +92,10 @@ impl Agent for Claude {
         ]
     }
 
+    fn skills(&self, variables: Variables<'_>) -> Option<PathBuf> {
+        Some(variables.folder("CLAUDE_CONFIG_DIR", ".claude").join("skills"))
+    }
+
     fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model> {
         let settings = Settings::read(variables);
         Some(Model::chosen(profile, settings.model(dir), |name| settings.in_full(name, profile)))

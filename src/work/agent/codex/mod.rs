@@ -87,6 +87,10 @@ impl Agent for Codex {
         vec![setting.variables.folder("CODEX_HOME", ".codex")]
     }
 
+    fn skills(&self, variables: Variables<'_>) -> Option<PathBuf> {
+        Some(variables.folder("CODEX_HOME", ".codex").join("skills"))
+    }
+
     fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model> {
         Some(Model::chosen(profile, Settings::read(variables).model(dir), |name| {
             name.unwrap_or(DEFAULT_MODEL).to_owned()

@@ -94,6 +94,10 @@ impl Agent for Gemini {
         vec![setting.variables.folder("GEMINI_CLI_HOME", "").join(".gemini")]
     }
 
+    fn skills(&self, variables: Variables<'_>) -> Option<PathBuf> {
+        Some(variables.folder("GEMINI_CLI_HOME", "").join(".gemini/skills"))
+    }
+
     fn model(&self, profile: &Profile, variables: Variables<'_>, dir: &Path) -> Option<Model> {
         Some(Model::chosen(profile, Settings::read(variables).model(dir), in_full))
     }

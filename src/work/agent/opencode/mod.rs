@@ -74,6 +74,10 @@ impl Agent for Opencode {
         xdg.map(|(variable, in_home)| setting.variables.folder(variable, in_home).join("opencode")).into()
     }
 
+    fn skills(&self, variables: Variables<'_>) -> Option<PathBuf> {
+        Some(variables.folder("XDG_CONFIG_HOME", ".config").join("opencode/skills"))
+    }
+
     fn model(&self, profile: &Profile, _: Variables<'_>, _: &Path) -> Option<Model> {
         Some(Model::named(super::models::named(profile)?.split_once('/')?.1))
     }
