@@ -7,6 +7,7 @@ pub mod chat;
 pub mod checklist;
 pub mod forge;
 pub mod harmless;
+pub mod import;
 pub mod lifecycle;
 pub mod mask;
 pub mod policy;

@@ -6,6 +6,7 @@ pub mod branches;
 mod digest;
 mod foreground;
 mod hooks;
+pub mod import;
 mod publish;
 mod publisher;
 mod routines;

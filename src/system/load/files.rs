@@ -36,7 +36,7 @@ pub fn prose_up_to(file: &Path, most: usize) -> Option<String> {
     first_bytes(file, most).ok().filter(|bytes| bytes.len() <= most).map(|bytes| encoding::prose(&bytes))
 }
 
-fn unreadable(file: &Path, error: &io::Error) -> Fault {
+pub(super) fn unreadable(file: &Path, error: &io::Error) -> Fault {
     match error.kind() {
         ErrorKind::NotFound => {
             Fault::bad_input(format!("{} does not exist", file.display())).fix("create it, or correct the path")

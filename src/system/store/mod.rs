@@ -13,6 +13,7 @@ mod ledger;
 mod logins;
 mod loops;
 mod open;
+pub mod openclaw;
 mod orders;
 mod outbox;
 mod proposals;
