@@ -23,7 +23,7 @@ type Entry = (&'static str, Option<Value>);
 impl Draft {
     pub fn new(job: Job, now: Timestamp) -> Self {
         let (mut off, mut lost) = (job.off.clone(), job.lost.clone());
-        off.extend(job.times.hindrance(now));
+        off.extend(job.times.hindrance(now).or_else(|| job.times.too_early(now)));
         if lines(work(&job)).contains(MARK) {
             off.push(format!("a secret in it became {MARK}; put it in an `env_file`, and name its variable there"));
         }

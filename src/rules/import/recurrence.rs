@@ -85,7 +85,10 @@ pub fn read(text: &str, created: Timestamp, local: &TimeZone, now: Timestamp) ->
             nearest.map_or(Due::Never, |(cron, _)| Due::Cron(cron))
         }
     };
-    Ok(Recurrence { times: Times { expires, runs_left, ..Times::new(due, &zone, original) }, off })
+    Ok(Recurrence {
+        times: Times { start: instant(first), expires, runs_left, ..Times::new(due, &zone, original) },
+        off,
+    })
 }
 
 /// `20270105T090000`, or a date alone, which is at `time`.

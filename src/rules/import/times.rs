@@ -32,6 +32,8 @@ pub struct Times {
     pub zone: TimeZone,
     /// The next ones by the tool's own rules, before `expires` and `runs_left`.
     pub original: Vec<Timestamp>,
+    /// It has none before this.
+    pub start: Option<Timestamp>,
     pub jitter: Option<Period>,
     pub expires: Option<Timestamp>,
     pub runs_left: Option<u32>,
@@ -39,7 +41,7 @@ pub struct Times {
 
 impl Times {
     pub fn new(due: Due, zone: &TimeZone, original: Vec<Timestamp>) -> Self {
-        Self { due, zone: zone.clone(), original, jitter: None, expires: None, runs_left: None }
+        Self { due, zone: zone.clone(), original, start: None, jitter: None, expires: None, runs_left: None }
     }
 
     pub fn once(at: Timestamp, zone: &TimeZone, now: Timestamp) -> Self {
@@ -48,13 +50,15 @@ impl Times {
 
     /// `every` counts from when it is added, so where it can, a cron in UTC keeps the anchor.
     pub fn interval(period: Period, anchor: Option<Timestamp>, zone: &TimeZone, now: Timestamp) -> Self {
+        let anchor = anchor.map(whole_second);
         let from = anchor.unwrap_or(now);
         let steps = if from > now { 0 } else { Period::between(from, now).as_millis() / period.as_millis() + 1 };
         let original = (steps..).take(COMPARED).map(|step| period.times(step).after(from)).collect();
-        match anchor.and_then(|anchor| on_grid(period, anchor)) {
+        let times = match anchor.and_then(|anchor| on_grid(period, anchor)) {
             Some(cron) => Self::new(Due::Cron(cron), &TimeZone::UTC, original),
             None => Self::new(Due::Every(period.max(Period::seconds(1))), zone, original),
-        }
+        };
+        Self { start: anchor, ..times }
     }
 
     /// In these tools either of two day fields may match. In Debian's cron both must, if one starts with `*`.
@@ -72,7 +76,7 @@ impl Times {
         let theirs = theirs
             .map_err(|_| Diagnostic::new(format!("{} is not a cron expression", quoted(text)), "mend the job"))?;
         let next = |after: &Timestamp| {
-            let after = Timestamp::from_second(after.as_second()).ok()?.to_zoned_datetime(zone.clone());
+            let after = whole_second(*after).to_zoned_datetime(zone.clone());
             theirs.find_next_occurrence(&after, false).ok().map(|next| next.timestamp())
         };
         Ok(Self::new(Due::Cron(cron), zone, successors(next(&now), next).take(COMPARED).collect()))
@@ -94,6 +98,17 @@ impl Times {
             _ => return None,
         };
         Some(why.to_owned())
+    }
+
+    /// A routine has no date to start on, so it would run before the job does.
+    pub fn too_early(&self, now: Timestamp) -> Option<String> {
+        let first = match &self.due {
+            Due::Cron(cron) => cron.next_after(now, &self.zone)?,
+            Due::Every(period) => period.after(now),
+            Due::Never | Due::At(_) => return None,
+        };
+        let start = self.start.filter(|start| first < *start)?;
+        Some(format!("it starts on {}; turn it on then", self.zone.to_datetime(start).date()))
     }
 
     pub fn entries(&self) -> Vec<(&'static str, Option<Value>)> {
@@ -122,11 +137,10 @@ impl Times {
         let table = Timetable::new(routine, &phases::fresh(routine, now, &self.zone), &self.zone);
         let due = successors(table.due_after(None), |due| table.due_after(Some(*due)));
         let most = routine.max_runs.map_or(COMPARED, |runs| COMPARED.min(runs as usize));
-        let whole = |at: Timestamp| Timestamp::from_second(at.as_second()).unwrap_or(at);
         let is_over = self.hindrance(now).is_some();
         Comparison {
-            original: self.remaining().into_iter().map(whole).collect(),
-            routine: due.take(if is_over { 0 } else { most }).map(whole).collect(),
+            original: self.remaining().into_iter().map(whole_second).collect(),
+            routine: due.take(if is_over { 0 } else { most }).map(whole_second).collect(),
             zone: self.zone.clone(),
         }
     }
@@ -155,6 +169,10 @@ impl Comparison {
         });
         Some(format!("its due times differ: number {} was {theirs}, and is {ours}", number + 1))
     }
+}
+
+fn whole_second(at: Timestamp) -> Timestamp {
+    Timestamp::from_second(at.as_second()).unwrap_or(at)
 }
 
 /// The values of a cron field of `size` that are a whole number of steps from `one`.
