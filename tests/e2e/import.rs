@@ -183,7 +183,7 @@ fn an_automation_gets_a_routine_for_each_folder() {
     assert_has(all["ci-site"]["notes"].to_string(), "gets no worktree");
     assert_eq!(
         all["ci"]["off"],
-        json!(["its status in Codex is `PAUSED`", "there is no folder `/gone`; correct `dir`"])
+        json!(["its status in Codex is `PAUSED`", "there is no folder `/gone`; correct `dir`, and take its # off"])
     );
 }
 
@@ -204,7 +204,12 @@ fn a_recurrence_rule_becomes_the_schedule_that_says_it_or_the_difference_is_list
         ("FREQ=MONTHLY;BYDAY=FR;BYMONTHDAY=13", "5 8 13 * +fri"),
         ("FREQ=YEARLY;UNTIL=29990101", "5 8 6 1 *"),
     ];
-    let others = ["FREQ=WEEKLY;INTERVAL=2", "FREQ=MONTHLY;BYDAY=MO,TU;BYSETPOS=1", "FREQ=DAILY;COUNT=1"];
+    let others = [
+        "FREQ=WEEKLY;INTERVAL=2",
+        "FREQ=MONTHLY;BYDAY=MO,TU;BYSETPOS=1",
+        "FREQ=DAILY;COUNT=1",
+        "FREQ=MINUTELY;INTERVAL=45;BYDAY=MO,TU",
+    ];
     let rules =
         same.iter().map(|it| it.0).chain(others).map(|it| format!("DTSTART;TZID=Asia/Tokyo:20200106T080500\n{it}"));
     let later = [1, 3].map(|count| format!("DTSTART:29990106T080500Z\nRRULE:FREQ=DAILY;COUNT={count}"));
@@ -219,10 +224,13 @@ fn a_recurrence_rule_becomes_the_schedule_that_says_it_or_the_difference_is_list
         assert_eq!(all[&format!("r{at}")]["keys"]["cron"], cron, "{rule}");
         assert_same_times(&all[&format!("r{at}")], 10);
     }
-    let [fortnight, first_day, past, once, early] = [0, 1, 2, 3, 4].map(|at| &all[&format!("r{}", same.len() + at)]);
+    let [fortnight, first_day, past, gaps, once, early] =
+        [0, 1, 2, 3, 4, 5].map(|at| &all[&format!("r{}", same.len() + at)]);
     assert_eq!(fortnight["keys"]["every"], "14d");
     assert_has(fortnight["notes"].to_string(), "its due times differ: number 1 was Mon");
     assert_has(first_day["off"].to_string(), "no cron says its rule");
+    assert_has(gaps["off"].to_string(), "no cron says its rule");
+    assert_has(home.read(text(&gaps["file"])), "# every = \"45m\"");
     assert_eq!(past["off"], json!(["it has had all its runs"]));
     assert_eq!(once["keys"]["at"], "2999-01-06T08:05:00+00:00");
     assert_eq!(early["off"], json!(["it starts on 2999-01-06; turn it on then"]));

@@ -99,7 +99,7 @@ fn read(tool: Tool, files: &[PathBuf], now: Timestamp) -> (Vec<Stored>, Vec<Faul
     let (mut sources, mut faults) = (Vec::<Stored>::new(), Vec::new());
     for file in files {
         // Once OpenClaw has jobs in its database, its jobs.json is out of date.
-        if tool == Tool::OpenClaw && sources.iter().any(|it| !it.records.is_empty()) {
+        if tool == Tool::OpenClaw && (!faults.is_empty() || sources.iter().any(|it| !it.records.is_empty())) {
             break;
         }
         let stored = || {
@@ -134,6 +134,8 @@ struct Folder<'a> {
     names: HashSet<String>,
     /// How many jobs have had each id.
     ids: HashMap<String, usize>,
+    /// The last number that each stem has had.
+    stems: HashMap<String, usize>,
 }
 
 impl<'a> Folder<'a> {
@@ -149,7 +151,7 @@ impl<'a> Folder<'a> {
             earlier.insert(first, path.join(snapshot.file.file_name().unwrap_or_default()));
             names.extend(routine::parse(&snapshot).map(|it| it.routine.name.to_string()));
         }
-        Ok(Self { path, real, tool, config, now, earlier, names, ids: HashMap::new() })
+        Ok(Self { path, real, tool, config, now, earlier, names, ids: HashMap::new(), stems: HashMap::new() })
     }
 
     fn mark(&mut self, job: &Job) -> String {
@@ -161,9 +163,9 @@ impl<'a> Folder<'a> {
     }
 
     fn free_name(&mut self, stem: &str) -> String {
-        let (mut name, mut count) = (stem.to_owned(), 1);
+        let (mut name, count) = (stem.to_owned(), self.stems.entry(stem.to_owned()).or_insert(1));
         while !self.names.insert(name.clone()) || self.real.join(format!("{name}.toml")).symlink_metadata().is_ok() {
-            count += 1;
+            *count += 1;
             name = format!("{stem}-{count}");
         }
         format!("{name}.toml")

@@ -82,11 +82,13 @@ impl Fields {
         millis.map(read).transpose()
     }
 
-    /// Milliseconds since 1970, or a date and time, which is in `zone` if it has no offset.
+    /// Milliseconds or seconds since 1970, or a date and time, which is in `zone` if it has no offset.
     pub fn moment(&mut self, key: &str, zone: &TimeZone) -> Read<Option<Timestamp>> {
         self.take(key, "a moment", |value| {
             let text = as_text(value)?;
             match text.trim().parse::<f64>() {
+                // As milliseconds it would be before 1974.
+                Ok(seconds @ 1e9..1e11) => Timestamp::from_second(seconds as i64).ok(),
                 Ok(millis) => Timestamp::from_millisecond(millis as i64).ok(),
                 Err(_) => match text.parse().ok()? {
                     Moment::After(_) => None,

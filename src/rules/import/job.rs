@@ -113,7 +113,9 @@ impl Job {
     /// Work that is meant for one folder must not run in another.
     pub fn lacks_its_folder(&mut self) {
         self.missing_dir = self.dir.take();
-        let why = |dir: &PathBuf| format!("there is no folder {}; correct `dir`", quoted(&dir.to_string_lossy()));
+        let why = |dir: &PathBuf| {
+            format!("there is no folder {}; correct `dir`, and take its # off", quoted(&dir.to_string_lossy()))
+        };
         self.off.extend(self.missing_dir.as_ref().map(why));
     }
 

@@ -51,10 +51,7 @@ pub fn read(text: &str, created: Timestamp, local: &TimeZone, now: Timestamp) ->
     });
     let expires = until.transpose()?.map(|last| Period::seconds(1).after(last));
     parts.retain(|part| !part.is_empty() && !part.starts_with("UNTIL="));
-    let given: RRule<Unvalidated> = parts.join(";").parse().map_err(unreadable)?;
-    if given.get_interval() == 0 || given.get_count().is_some_and(|count| count as usize > PATIENCE) {
-        return Err(unreadable(format!("INTERVAL must be 1 or more, and COUNT at most {PATIENCE}")));
-    }
+    let given = parse(&parts.join(";"))?;
     let step = seconds_in(given.get_freq()).map(|unit| unit * i64::from(given.get_interval()));
     // Whole steps keep the phase, and spare a walk through years of minutes. Two hours cover a change of the clock.
     if let Some(step) = step.filter(|_| given.get_count().is_none()) {
@@ -79,16 +76,41 @@ pub fn read(text: &str, created: Timestamp, local: &TimeZone, now: Timestamp) ->
     let due = match (&original[..], as_cron(&given, &rule, start), step) {
         ([only], ..) if runs_left.is_some() => Due::At(*only),
         (_, Some((cron, true)), _) => Due::Cron(cron),
-        (_, _, Some(step)) if is_even(&original, step) => Due::Every(Period::seconds(step)),
-        (_, nearest, _) => {
-            off.push("no cron says its rule; check the schedule".to_owned());
-            nearest.map_or(Due::Never, |(cron, _)| Due::Cron(cron))
+        (_, nearest, step) => {
+            let every = step.filter(|step| is_even(&original, *step) || *step < 86_400 && given.get_interval() > 1);
+            if every.is_none_or(|step| !is_even(&original, step)) || has_gaps(&given) {
+                off.push("no cron says its rule; check the schedule".to_owned());
+            }
+            let cron = nearest.map(|(cron, _)| Due::Cron(cron));
+            every.map(|step| Due::Every(Period::seconds(step))).or(cron).unwrap_or(Due::Never)
         }
     };
     Ok(Recurrence {
         times: Times { start: instant(first), expires, runs_left, ..Times::new(due, &zone, original) },
         off,
     })
+}
+
+fn parse(text: &str) -> Read<RRule<Unvalidated>> {
+    // The crate cuts a weekday by bytes.
+    if !text.is_ascii() {
+        return Err(unreadable("it has a character that is not ASCII"));
+    }
+    let rule: RRule<Unvalidated> = text.parse().map_err(unreadable)?;
+    let interval = rule.get_interval();
+    if interval == 0 || rule.get_count().is_some_and(|count| count as usize > PATIENCE) {
+        return Err(unreadable(format!("INTERVAL must be 1 or more, and COUNT at most {PATIENCE}")));
+    }
+    let is_hourly = rule.get_freq() == Frequency::Minutely && interval % 60 == 0 && rule.get_by_minute().is_empty();
+    Ok(if is_hourly { rule.freq(Frequency::Hourly).interval(interval / 60) } else { rule })
+}
+
+/// Whether it leaves out some of its steps, which ten times may be too few to show.
+fn has_gaps(rule: &RRule<Unvalidated>) -> bool {
+    let frequency = rule.get_freq();
+    !(rule.get_by_month().is_empty() && rule.get_by_month_day().is_empty() && rule.get_by_year_day().is_empty())
+        || frequency >= Frequency::Daily && (1..7).contains(&rule.get_by_weekday().len())
+        || frequency >= Frequency::Hourly && !rule.get_by_hour().is_empty()
 }
 
 /// `20270105T090000`, or a date alone, which is at `time`.
