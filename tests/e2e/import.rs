@@ -296,11 +296,17 @@ fn no_secret_reaches_a_file_or_the_output() {
         "curl -H 'Authorization: Bearer HUNTER2' -u me:HUNTER2",
         "DB_PASSWORD=\"HUNTER\" make, with {\"token\": \"HUNTER2\"}",
         "The password is HUNTER2.",
+        "**Token:** HUNTER2",
+        "password: hunter",
+        "密码：HUNTER2",
+        "login --password='my HUNTER horse' && GH_PAT=HUNTER gh",
+        "mysql -pHUNTER db; sshpass -p HUNTER ssh",
+        "Clone https://hunter0123456789abcdef@github.com/a/b",
         "-----BEGIN RSA PRIVATE KEY-----\nHUNTER\n-----END RSA PRIVATE KEY-----",
         "Log in with HUNTER-of-the-home",
     ];
     let plain = "Count the token usage; key: results. Read $API_KEY, --token \"$TOKEN\", task-1234567890123456, \
-        https://docs.github.com/webhooks and commit 3f786850e387550fdab836ed7e6dc881de23001b.";
+        https://github.com/a/webhook-relay/pull/12345678, key PROJ-1234, basic HTML5-only, max_token=4096 and commit 3f786850e387550fdab836ed7e6dc881de23001b.";
     let prompt = |text: &&str| json!({ "payload": { "kind": "agentTurn", "message": text } });
     let command = json!({ "kind": "command", "argv": ["x", "--api-key", "HUNTER", "it's HUNTER"], "env": { "A_KEY": "it's HUNTER" } });
     let hook =

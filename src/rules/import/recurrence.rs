@@ -101,7 +101,8 @@ fn parse(text: &str) -> Read<RRule<Unvalidated>> {
     if interval == 0 || rule.get_count().is_some_and(|count| count as usize > PATIENCE) {
         return Err(unreadable(format!("INTERVAL must be 1 or more, and COUNT at most {PATIENCE}")));
     }
-    let is_hourly = rule.get_freq() == Frequency::Minutely && interval % 60 == 0 && rule.get_by_minute().is_empty();
+    let is_hourly =
+        rule.get_freq() == Frequency::Minutely && interval.is_multiple_of(60) && rule.get_by_minute().is_empty();
     Ok(if is_hourly { rule.freq(Frequency::Hourly).interval(interval / 60) } else { rule })
 }
 

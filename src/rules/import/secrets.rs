@@ -11,6 +11,8 @@ use crate::rules::routine::env_file::looks_secret;
 pub const MARK: &str = "[secret]";
 const PREFIXES: &str = "sk- sk_ rk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox xapp- AKIA ASIA AIza ya29. eyJ hf_ \
     npm_ pypi- gsk_ xai- tvly- ntn_ lin_api_ whsec_ SG.";
+/// Password, key and token.
+const CHINESE_LABELS: [&str; 3] = ["密码", "密钥", "令牌"];
 /// A variable's value of this length is a secret wherever else it stands, whatever the variable is called.
 const TELLING: usize = 12;
 
@@ -54,13 +56,27 @@ impl Scrubber {
             return MARK.to_owned();
         }
         let text = without_private_keys(&self.0.mask(text));
-        let is_gap = |c: char| c.is_whitespace() || "\"'`<>(),;\\{}".contains(c) || !c.is_ascii();
-        let (mut clean, mut lead) = (String::new(), Lead::after(before, Lead::Nothing));
-        for piece in text.split_inclusive(is_gap) {
+        let is_gap = |c: char| c.is_whitespace() || "\"'`<>(),;\\{}*".contains(c) || !c.is_ascii();
+        let (mut clean, mut lead, mut rest) = (String::new(), Lead::after(before, Lead::Nothing), &*text);
+        let has_mysql = text.contains("mysql");
+        while let Some(piece) = rest.split_inclusive(is_gap).next() {
             let word = piece.trim_end_matches(is_gap);
-            clean += &if lead.gives_away(word) { MARK.to_owned() } else { scrubbed(word) };
+            clean += &match word {
+                _ if lead.gives_away(word) => MARK.to_owned(),
+                _ if has_mysql && word.strip_prefix("-p").is_some_and(is_value) => format!("-p{MARK}"),
+                _ => scrubbed(word),
+            };
             clean += &piece[word.len()..];
-            lead = Lead::after(word, lead);
+            rest = &rest[piece.len()..];
+            lead =
+                if CHINESE_LABELS.iter().any(|it| clean.ends_with(it)) { Lead::Label } else { Lead::after(word, lead) };
+            // A value in quotes may have spaces.
+            let quote = piece.chars().last().filter(|c| lead == Lead::Setting && "\"'".contains(*c));
+            let inside = quote.and_then(|quote| rest.split_once(quote)).map(|(inside, _)| inside);
+            if let Some(inside) = inside.filter(|it| is_value(it) && !it.starts_with(' ') && !it.contains('\n')) {
+                clean += MARK;
+                (rest, lead) = (&rest[inside.len()..], Lead::Nothing);
+            }
         }
         clean
     }
@@ -78,6 +94,8 @@ enum Lead {
     Setting,
     /// curl's `-u`.
     Login,
+    /// Whose `-p` takes a password.
+    Sshpass,
 }
 
 impl Lead {
@@ -86,7 +104,11 @@ impl Lead {
             "" | "is" => lead,
             ":" | "=" if lead == Self::Mention => Self::Label,
             "-u" | "--user" => Self::Login,
-            _ if listed("bearer basic", &word.to_lowercase()) => Self::Label,
+            "sshpass" => Self::Sshpass,
+            "-p" if lead == Self::Sshpass => Self::Setting,
+            "Bearer" | "bearer" => Self::Label,
+            "Basic" if lead == Self::Label => Self::Label,
+            _ if listed("password: passwd:", &word.to_lowercase()) => Self::Setting,
             _ if !names_secret(word.trim_end_matches([':', '='])) => Self::Nothing,
             _ if is_flag(word) || word.ends_with('=') => Self::Setting,
             _ if word.ends_with(':') => Self::Label,
@@ -97,9 +119,12 @@ impl Lead {
     fn gives_away(self, word: &str) -> bool {
         let has_digit = word.contains(|c: char| c.is_ascii_digit());
         let is_mixed = word.chars().skip(1).any(char::is_uppercase) && word.contains(char::is_lowercase);
+        // As in "key PROJ-1234" and "key 2026-Q1".
+        let is_short_name = word.len() < 16 && word.contains(['-', '.']) && !word.ends_with('.');
         is_value(word)
+            && !(self == Self::Mention && is_short_name)
             && match self {
-                Self::Nothing => false,
+                Self::Nothing | Self::Sshpass => false,
                 Self::Mention => {
                     word.len() >= 7 && has_digit && word.contains(char::is_alphabetic) && !word.contains('/')
                 }
@@ -121,18 +146,25 @@ fn is_value(word: &str) -> bool {
 
 fn names_secret(name: &str) -> bool {
     let name = name.trim_start_matches('-').replace('-', "_").to_lowercase();
-    !name.starts_with('$')
-        && (looks_secret(&name) || listed("key pass pwd auth authorization sig signature appid", &name))
+    let last = name.rsplit('_').next().unwrap_or_default();
+    let is_secret = looks_secret(&name)
+        || listed("key auth authorization sig signature appid", &name)
+        || listed("pass pgpass pwd passphrase pat credentials", last);
+    is_secret && !name.starts_with('$') && !name.starts_with("max_")
 }
 
 /// One word, which may be an address or hold `name=value` pairs.
 fn scrubbed(word: &str) -> String {
     if let Some((scheme, rest)) = word.split_once("://") {
         let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let is_hook = ["hook", "hc-ping.", "ntfy."].iter().any(|sign| rest.to_lowercase().contains(sign));
+        let is_hook = ["hook", "hc-ping.", "ntfy.", "api.day.app"].iter().any(|sign| host.contains(sign))
+            || path.split(['/', '?']).any(|part| listed("hook hooks webhook webhooks webhook-test", part));
         let is_opaque = |part: &str| part.len() >= 8 && part.contains(|c: char| c.is_ascii_digit() || c.is_uppercase());
-        if is_hook && (host.starts_with("hooks.") || path.split('/').any(is_opaque)) {
+        if is_hook && host != "github.com" && (host.starts_with("hooks.") || path.split('/').any(is_opaque)) {
             return MARK.to_owned();
+        }
+        if let Some((token, _)) = host.rsplit_once('@').filter(|(it, _)| it.len() >= 20 && !it.contains([':', '$'])) {
+            return format!("{scheme}://{MARK}{}", pairs(&rest[token.len()..]));
         }
         let login = host.rsplit_once('@').and_then(|(login, _)| Some((login, login.split_once(':')?)));
         if let Some((login, (user, _))) = login.filter(|(_, (_, password))| !password.starts_with('$')) {
