@@ -10,7 +10,7 @@ use super::fault::Diagnostic;
 use super::text::{listed, quoted};
 use super::zone::Zone;
 
-const MONTHS: &str = "january february march april may june july august september october november december";
+pub const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 const FILLERS: &str = "at on of the in @ - – — o'clock time st nd rd th t";
 /// It has every day that any year has.

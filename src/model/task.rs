@@ -32,7 +32,8 @@ pub struct Timing {
 impl Timing {
     /// Whether a zone makes a difference to it.
     pub fn follows_a_clock(&self) -> bool {
-        matches!(self.cadence, Cadence::Cron(_) | Cadence::At(Moment::Local(_))) || !self.hours.0.is_empty()
+        matches!(self.cadence, Cadence::Cron(_) | Cadence::At(Moment::Local(_) | Moment::Coming(_)))
+            || !self.hours.0.is_empty()
     }
 
     pub fn zone_or<'a>(&'a self, routines: &'a TimeZone) -> &'a TimeZone {

@@ -107,8 +107,7 @@ fn a_broken_block_is_reported_once_and_the_other_tasks_go_on() {
 #[test]
 fn check_says_what_is_a_task_what_is_context_and_what_costs_at_each_beat() {
     let home = Home::new();
-    let file =
-        "# Title\nIntro.\n## Mail (2-4x/day)\nx\n## Plan — Weekly @ Monday 09:00\nx\n## Rest\n- look every 2 hours\n";
+    let file = "# Title\nIntro.\n## Mail (2-4x/day)\nx\n## Plan — Weekly @ Monday 09:00\nx\n## Rest\n- it runs every 2 hours\n";
     home.write("HEARTBEAT.md", [b"\xef\xbb\xbf", file.replace('\n', "\r\n").as_bytes(), b"caf\xe9"].concat());
     let check = home.json("check HEARTBEAT.md");
     let tasks = check["tasks"]

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::harness::{Home, Said, agent, assert_has, text};
 
 /// A daemon whose default agent runs the file `agent.sh`.
-fn with_agent(script: &str) -> Home {
+pub fn with_agent(script: &str) -> Home {
     let mut home = Home::new();
     home.write(
         "../home/config.toml",
@@ -14,7 +14,7 @@ fn with_agent(script: &str) -> Home {
     home
 }
 
-fn line(home: &Home, args: &[&str]) -> Said {
+pub fn line(home: &Home, args: &[&str]) -> Said {
     home.command("loopctl", ["loop"]).args(args).output().unwrap().into()
 }
 

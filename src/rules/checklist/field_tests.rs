@@ -17,7 +17,8 @@ fn assert_tasks(cases: &[(&str, &[&str])]) {
         (tasks.collect::<Vec<_>>().join("; "), parse(text, None).warnings)
     };
     let pairs = cases.iter().flat_map(|(expected, texts)| texts.iter().map(|text| (*text, *expected, tasks(text))));
-    let wrong: Vec<_> = pairs.filter(|(_, expected, (found, warned))| found != expected || !warned.is_empty()).collect();
+    let wrong: Vec<_> =
+        pairs.filter(|(_, expected, (found, warned))| found != expected || !warned.is_empty()).collect();
     assert!(wrong.is_empty(), "{}", wrong.iter().map(|it| format!("{it:?}\n")).collect::<String>());
 }
 
@@ -41,7 +42,12 @@ fn rules_go_with_every_task_and_never_alone() {
         let with_task = brief(text, &["Sweep"], false).unwrap_or_default();
         assert_eq!((with_task.contains("KEEP"), brief(text, &[], true)), (true, None), "{text}");
     }
-    for work in ["## Review firewall rules\nx", "## Release notes\nx", "## Mail\n- Always check it", "## Bills\n- Don't forget to pay"] {
+    for work in [
+        "## Review firewall rules\nx",
+        "## Release notes\nx",
+        "## Mail\n- Always check it",
+        "## Bills\n- Don't forget to pay",
+    ] {
         assert!(brief(&format!("## Sweep (hourly)\nsweep\n{work}"), &[], true).is_some(), "{work}");
     }
     let with_no_task = "## Mail\n- look\n## Rules\n- Never reply";
@@ -61,8 +67,21 @@ fn a_time_counts_wherever_it_stands() {
                 "## Daily wrap\nList what shipped every day at 5:45pm.",
             ],
         ),
-        ("Mail = every 4h", &["## Mail\nFrequency: 4 hours\n\nLook.", "## Mail\nEvery 4 hours:\n- look\n- sort", "## Mail\n_Every 4h_\n\nLook."]),
-        ("Plan = cron 0 9 * * mon, Europe/Oslo", &["## Plan\n- When: 9am\n- Days: Monday\n- Timezone: Europe/Oslo\n- plan", "Timezone: Europe/Oslo\n## Plan (Mon 9am)\nx"]),
+        (
+            "Mail = every 4h",
+            &[
+                "## Mail\nFrequency: 4 hours\n\nLook.",
+                "## Mail\nEvery 4 hours:\n- look\n- sort",
+                "## Mail\n_Every 4h_\n\nLook.",
+            ],
+        ),
+        (
+            "Plan = cron 0 9 * * mon, Europe/Oslo",
+            &[
+                "## Plan\n- When: 9am\n- Days: Monday\n- Timezone: Europe/Oslo\n- plan",
+                "Timezone: Europe/Oslo\n## Plan (Mon 9am)\nx",
+            ],
+        ),
         (
             "Daily digest = cron 30 7 * * *; Link check = every 3h",
             &[
@@ -72,12 +91,20 @@ fn a_time_counts_wherever_it_stands() {
             ],
         ),
         ("Weekly report = cron 0 20 * * sun, America/Chicago", &["## Targets (CT)\n- Weekly report: Sunday 8:00 PM"]),
-        ("stand-up = cron 0 9 * * mon,tue,wed,thu,fri", &["## Weekdays\n- 09:00: stand-up", "- Weekdays at 9am, stand-up"]),
+        (
+            "stand-up = cron 0 9 * * mon,tue,wed,thu,fri",
+            &["## Weekdays\n- 09:00: stand-up", "- Weekdays at 9am, stand-up"],
+        ),
         ("Report = cron 0 17 * * fri", &["## Weekly (Fridays)\n### Report (17:00)\nx"]),
-        ("Daily = cron 0 9 * * *", &["## Daily (9am)\n- Weather (daily)\n### Morning mail\nx"]),
+        ("Brief = cron 0 9 * * *", &["## Brief (9am)\n- Weather (daily)\n### Morning mail\nx"]),
         (
             "prune the caches = cron 15 4 * * *",
-            &["- `15 4 * * *` prune the caches", "- 15 4 * * * prune the caches", "- prune the caches (`15 4 * * *`)", "- prune the caches: \"15 4 * * *\""],
+            &[
+                "- `15 4 * * *` prune the caches",
+                "- 15 4 * * * prune the caches",
+                "- prune the caches (`15 4 * * *`)",
+                "- prune the caches: \"15 4 * * *\"",
+            ],
         ),
         (
             "ferns = every 12h",
@@ -88,11 +115,16 @@ fn a_time_counts_wherever_it_stands() {
                 "- name: ferns\n  prompt: Mist them.\n  schedule: twice a day",
             ],
         ),
-        ("查看打印队列 = every 20m", &["- 每 20 分钟查看打印队列", "- 每隔二十分钟，查看打印队列", "- 查看打印队列（每20分鐘一次）"]),
+        (
+            "查看打印队列 = every 20m",
+            &["- 每 20 分钟查看打印队列", "- 每隔二十分钟，查看打印队列", "- 查看打印队列（每20分鐘一次）"],
+        ),
         ("发送天气 = cron 0 8 * * *", &["- 每天早上8点发送天气"]),
         ("revisar el correo = every 2h", &["- Cada 2 horas revisar el correo"]),
     ]);
-    assert!(brief("## Tasks\n- name: a\n  interval: 1h\n## Mail\n- look", &[], true).is_some_and(|it| it.contains("look")));
+    assert!(
+        brief("## Tasks\n- name: a\n  interval: 1h\n## Mail\n- look", &[], true).is_some_and(|it| it.contains("look"))
+    );
 }
 
 #[test]
@@ -155,7 +187,9 @@ fn what_was_not_used_is_told_with_its_line() {
 /// A schedule in words, and as it is meant.
 fn any_schedule() -> impl Strategy<Value = (String, Timing)> {
     let pick = |words: &'static [&'static str]| prop::sample::select(words);
-    let unit = prop::sample::select(&[("m", "m"), (" min", "m"), (" minutes", "m"), ("h", "h"), (" hrs", "h"), (" Hours", "h"), (" days", "d")][..]);
+    let unit = prop::sample::select(
+        &[("m", "m"), (" min", "m"), (" minutes", "m"), ("h", "h"), (" hrs", "h"), (" Hours", "h"), (" days", "d")][..],
+    );
     let interval = (pick(&["every", "Every", "once every"]), 2..50, unit).prop_map(|(every, count, (unit, short))| {
         (format!("{every} {count}{unit}"), Cadence::Every(format!("{count}{short}").parse().unwrap()).into())
     });
@@ -165,19 +199,26 @@ fn any_schedule() -> impl Strategy<Value = (String, Timing)> {
         ("Mon-Fri", "mon,tue,wed,thu,fri"), ("every Tuesday", "tue"), ("Sundays", "sun"), ("every Monday and Thursday", "mon,thu"),
         ("weekends", "sat,sun"), ("daily except Sunday", "mon,tue,wed,thu,fri,sat"),
     ][..]);
-    let zones = prop::sample::select(&[("", ""), (" UTC", "UTC"), (" PT", "America/Los_Angeles"), (" Europe/Oslo", "Europe/Oslo")][..]);
-    let calendar = (days, 0..24, 0..60, 0..4, zones, any::<bool>()).prop_map(|(days, hour, minute, style, zone, time_first)| {
-        let (twelve, half) = ((hour + 11) % 12 + 1, usize::from(hour >= 12));
-        let time = match style {
-            0 => format!("{hour:02}:{minute:02}"),
-            1 => format!("{twelve}:{minute:02}{}", ["am", "pm"][half]),
-            2 => format!("{twelve}:{minute:02} {}", ["AM", "PM"][half]),
-            _ => format!("{twelve}.{minute:02} {}", ["am", "pm"][half]),
-        };
-        let words = if time_first { format!("at {time}{} {}", zone.0, days.0) } else { format!("{} at {time}{}", days.0, zone.0) };
-        let timing = Timing::from(Cadence::Cron(format!("{minute} {hour} * * {}", days.1).parse().unwrap()));
-        (words, Timing { zone: TimeZone::get(zone.1).ok(), ..timing })
-    });
+    let zones = prop::sample::select(
+        &[("", ""), (" UTC", "UTC"), (" PT", "America/Los_Angeles"), (" Europe/Oslo", "Europe/Oslo")][..],
+    );
+    let calendar =
+        (days, 0..24, 0..60, 0..4, zones, any::<bool>()).prop_map(|(days, hour, minute, style, zone, time_first)| {
+            let (twelve, half) = ((hour + 11) % 12 + 1, usize::from(hour >= 12));
+            let time = match style {
+                0 => format!("{hour:02}:{minute:02}"),
+                1 => format!("{twelve}:{minute:02}{}", ["am", "pm"][half]),
+                2 => format!("{twelve}:{minute:02} {}", ["AM", "PM"][half]),
+                _ => format!("{twelve}.{minute:02} {}", ["am", "pm"][half]),
+            };
+            let words = if time_first {
+                format!("at {time}{} {}", zone.0, days.0)
+            } else {
+                format!("{} at {time}{}", days.0, zone.0)
+            };
+            let timing = Timing::from(Cadence::Cron(format!("{minute} {hour} * * {}", days.1).parse().unwrap()));
+            (words, Timing { zone: TimeZone::get(zone.1).ok(), ..timing })
+        });
     prop_oneof![1 => interval, 3 => calendar]
 }
 

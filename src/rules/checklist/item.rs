@@ -49,7 +49,9 @@ fn statement(line: &str, around: Around<'_>) -> Option<Statement> {
         // A bare day or time, as in "10:32: checked the mail".
         (_, false, Sort::Unclear) => false,
         (place, false, sort) => {
-            let is_listed = sort == Sort::Timetable || around.reading.is_some() || around.frame.has_days();
+            let is_listed = sort == Sort::Timetable
+                || around.reading.is_some_and(Reading::is_daily_at_most)
+                || around.frame.has_days();
             let has_part_of_day = || !Frame::of(&it.rest).is_empty();
             !is_past(&it.rest) && !is_rule(&it.rest) && (place == Place::Leads || is_listed || has_part_of_day())
         }
@@ -70,7 +72,7 @@ pub fn keyed(line: &str) -> Option<(String, Frame)> {
 
 /// What a section's body says of the section's own time: in lines such as "Schedule: …", or in its opening sentence.
 /// Each block comes with whether it is a list item.
-pub fn in_body(blocks: &[(bool, String)], around: Around<'_>) -> Option<Frame> {
+pub fn in_body(blocks: &[(bool, &str)], around: Around<'_>) -> Option<Frame> {
     let lines = |of_items: bool| {
         let blocks = blocks.iter().filter(move |(is_item, _)| *is_item == of_items);
         blocks.flat_map(move |(_, text)| if of_items { without_marker(text).unwrap_or_default() } else { text }.lines())
@@ -81,8 +83,8 @@ pub fn in_body(blocks: &[(bool, String)], around: Around<'_>) -> Option<Frame> {
         return are_distinct.then(|| keys.iter().fold(first.clone(), |all, (_, frame)| all.and(frame)));
     }
     let opening = blocks.first().filter(|(is_item, text)| !is_item && !text.starts_with(['>', '|']))?;
-    let alone = || Frame::exactly(first_line(&opening.1));
-    let stated = || statement(first_line(&opening.1), around).filter(|it| it.place != Place::AfterLabel);
+    let alone = || Frame::exactly(first_line(opening.1));
+    let stated = || statement(first_line(opening.1), around).filter(|it| it.place != Place::AfterLabel);
     let frame = stated().map(|it| it.reading.frame()).or_else(alone)?;
     // Paragraphs with times of their own share none.
     lines(false).skip(1).all(|line| statement(first_line(line), around).is_none()).then_some(frame)

@@ -2,16 +2,17 @@
 
 mod changes;
 mod empty;
+#[cfg(test)]
+mod field_tests;
 mod heading;
 mod item;
 mod markdown;
 mod openclaw;
+mod section;
 mod sections;
 mod settings;
 #[cfg(test)]
 mod tests;
-#[cfg(test)]
-mod field_tests;
 mod unused;
 mod wording;
 
@@ -23,7 +24,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use self::markdown::Source;
 use crate::model::check::Check;
-use crate::model::task::Timing;
+use crate::model::task::{Cadence, Timing};
 use crate::rules::routine::cadence::{self, Frame, is_work_verb};
 
 const MAX_WARNINGS: usize = 50;
@@ -86,6 +87,11 @@ pub fn parse(text: &str, user_home: Option<&Path>) -> Checklist {
     checklist.apply_zone();
     checklist.parts.sort_by_key(|part| part.line);
     checklist.number_namesakes();
+    let doubts = checklist.tasks().filter_map(|(part, task)| match &task.timing.cadence {
+        Cadence::Cron(cron) => Some(Remark { line: part.line, text: cron.doubt()? }),
+        _ => None,
+    });
+    checklist.warnings.splice(..0, doubts.collect::<Vec<_>>());
 
     if checklist.is_empty() && checklist.problems.is_empty() {
         checklist.warnings.extend(commented_tasks(text));

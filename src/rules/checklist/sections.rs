@@ -4,15 +4,16 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::empty::is_empty;
-use super::heading::{self, Sort, heard, name_of, title};
-use super::item::{self, Around};
+use super::heading::{Sort, name_of, title};
+use super::item::Around;
 use super::markdown::{Block, Kind, Source};
+use super::section::{Above, Passage, Section};
 use super::settings::{self, role};
 use super::unused::{self, Used};
-use super::wording::{is_rule, is_work, without_marker};
+use super::wording::{is_work, without_marker};
 use super::{Checklist, Part, Role};
 use crate::model::text::one_line;
-use crate::rules::routine::cadence::{Frame, Heard, Reading};
+use crate::rules::routine::cadence::{Frame, Reading};
 
 /// What the text of a section, and of its sub-sections, is added to.
 struct Draft {
@@ -45,14 +46,6 @@ impl Draft {
         let part = Part { line, title, text: String::new(), role, intro: None };
         Self { part, level, origin, reading: None, has_list: false, has_item_tasks: false }
     }
-}
-
-/// A block of a section's body.
-struct Passage<'a> {
-    block: &'a Block,
-    text: String,
-    is_rule: bool,
-    task: Option<(Reading, String)>,
 }
 
 struct Reader<'a> {
@@ -89,7 +82,7 @@ pub fn read(source: &Source, has_block: bool, user_home: Option<&Path>, known: C
     }
 }
 
-impl<'a> Reader<'a> {
+impl Reader<'_> {
     fn finish(self, has_block: bool) -> Checklist {
         let Self { drafts, mut checklist, .. } = self;
         let is_kept = |draft: &Draft| match draft.origin {
@@ -117,7 +110,7 @@ impl<'a> Reader<'a> {
         checklist
     }
 
-    fn section(&mut self, blocks: &'a [Block], is_opening: bool) {
+    fn section(&mut self, blocks: &[Block], is_opening: bool) {
         let line = self.source.line_of(blocks[0].span.start);
         let heading = blocks.iter().find_map(|block| match &block.kind {
             Kind::Heading { level, words } => Some((*level, &**words, self.source.line_of(block.span.start))),
@@ -126,111 +119,51 @@ impl<'a> Reader<'a> {
         let (level, words, heading_line) = heading.unwrap_or((1, "", line));
         self.open.retain(|index| self.drafts[*index].level.is_some_and(|outer| outer < level));
         self.frames.retain(|(outer, _)| *outer < level);
-        let outer_frame = self.frames.last().map(|(_, frame)| frame.clone()).unwrap_or_default();
-        let outer_reading = self.open.last().and_then(|index| self.drafts[*index].reading.clone());
 
-        let settings =
-            settings::read(self.source, blocks, words, self.user_home).map_err(|it| self.checklist.problems.push(it));
-        let is_timed = matches!(&settings, Ok(Some(settings)) if settings.cadence.is_some() || settings.is_context);
-        let mut passages = self.passages(blocks);
-        let (mut reading, mut doubt) = heading_cadence(words, is_opening, &outer_frame, outer_reading.as_ref());
-        let own_frame = if is_opening { Frame::default() } else { heading::frame(words) };
-        let sort = match heading::sort(if is_opening { "" } else { words }) {
-            Sort::Other | Sort::Timetable if !is_opening && doubt.is_some() && own_frame.is_empty() => Sort::Unclear,
-            Sort::Diary if reading.is_some() => Sort::Other,
-            Sort::Other if self.open.last().is_some_and(|it| self.drafts[*it].origin == Origin::Rules) => Sort::Rules,
-            sort => sort,
+        let settings = settings::read(self.source, blocks, words, self.user_home);
+        let settings = settings.map_err(|problem| self.checklist.problems.push(problem));
+        let block = settings.as_ref().ok().and_then(Option::as_ref);
+        let outer = self.open.last().map(|index| &self.drafts[*index]);
+        let outer_is = |origin| outer.is_some_and(|it| it.origin == origin);
+        let is_held = settings.is_err() || outer_is(Origin::Held);
+        let is_in_context = outer_is(Origin::Settings) && outer.is_some_and(|it| it.part.role == Role::Context);
+        let is_timed = block.is_some_and(|it| it.cadence.is_some() || it.is_context);
+        let around = Around {
+            sort: if outer_is(Origin::Rules) { Sort::Rules } else { Sort::Other },
+            frame: &self.frames.last().map(|(_, frame)| frame.clone()).unwrap_or_default(),
+            reading: outer.and_then(|it| it.reading.as_ref()),
         };
-        let mut frame = own_frame.within(&outer_frame);
-        if !is_opening && !is_timed && sort != Sort::Rules {
-            let texts: Vec<_> =
-                passages.iter().filter(|it| it.is_prose_or_item()).map(|it| (it.is_item(), it.text.clone())).collect();
-            let stated = item::in_body(&texts, Around { sort, frame: &frame, reading: reading.as_ref() });
-            let completed = stated.and_then(|stated| match &reading {
-                Some(reading) => reading.completed(&stated),
-                None => stated
-                    .within(&frame)
-                    .reading()
-                    .filter(|it| outer_reading.as_ref().is_none_or(|outer| !outer.covers(&it.frame()))),
-            });
-            if let Some(completed) = completed {
-                doubt = doubt.filter(|_| reading.is_some() || own_frame.is_empty());
-                (frame, reading) = (completed.frame(), Some(completed));
-            }
-        }
+        let may_hold_tasks = !is_held && !block.map_or(is_in_context, |it| it.is_context);
+        let section =
+            Section::read(self.source, blocks, words, Above { outer: around, is_opening, is_timed, may_hold_tasks });
 
-        let outer = self.open.last().map(|index| &self.drafts[*index]);
-        let is_held = settings.is_err() || outer.is_some_and(|outer| outer.origin == Origin::Held);
-        let is_context = matches!(&settings, Ok(Some(it)) if it.is_context)
-            || (reading.is_none()
-                && settings == Ok(None)
-                && outer.is_some_and(|it| it.origin == Origin::Settings && it.part.role == Role::Context));
-        if !is_held && !is_context {
-            let around = Around { sort, frame: &frame, reading: reading.as_ref().or(outer_reading.as_ref()) };
-            passages.iter_mut().filter(|it| it.is_item()).for_each(|it| it.task = item::task(&it.text, around));
-        }
-        let has_item_tasks = passages.iter().any(|it| it.task.is_some());
-        let own_text = || passages.iter().filter(|it| it.task.is_none() && !is_empty(&it.text));
-        // A heading's days or zone are used if they pass to the items under it.
-        let is_handed_down = reading.is_none()
-            && has_item_tasks
-            && (own_frame.is_zone() || (own_frame.has_days() && own_text().all(|it| it.is_rule)));
-        let is_moot = is_timed || is_handed_down || (is_opening && passages.iter().all(|it| !it.is_body()));
-        doubt.filter(|_| !is_moot).into_iter().for_each(|text| self.checklist.warn(heading_line, text));
-
-        let outer = self.open.last().map(|index| &self.drafts[*index]);
-        let is_unscheduled = settings == Ok(None) && reading.as_ref().is_none_or(Reading::is_each_beat);
         // Under a task, rules are that task's own.
         let stands_free =
-            outer.is_none_or(|it| it.origin != Origin::Rules && (it.part.role == Role::Beat || it.has_item_tasks));
-        let reads_like_rules =
-            sort == Sort::Rules || (!has_item_tasks && own_text().count() > 0 && own_text().all(|it| it.is_rule));
-        let origin = match &settings {
-            _ if is_held => Origin::Held,
-            Ok(Some(_)) => Origin::Settings,
-            _ if self.finds_rules && !is_opening && is_unscheduled && stands_free && reads_like_rules => Origin::Rules,
-            _ if reading.is_some() => Origin::Words,
-            _ => Origin::Plain,
+            !outer_is(Origin::Rules) && outer.is_none_or(|it| it.part.role == Role::Beat || it.has_item_tasks);
+        let origin = match block {
+            _ if settings.is_err() => Origin::Held,
+            Some(_) => Origin::Settings,
+            None if self.finds_rules && !is_opening && stands_free && section.reads_like_rules() => Origin::Rules,
+            None if section.reading.is_some() => Origin::Words,
+            None => Origin::Plain,
         };
-        let is_text = origin == Origin::Plain || (origin == Origin::Held && reading.is_none() && settings == Ok(None));
-        let owner = self.open.last().copied().filter(|_| is_text).unwrap_or_else(|| {
+        let role = match origin {
+            Origin::Rules => Role::Context,
+            _ => role(section.reading.clone(), block.cloned(), outer.map(|it| &it.part.role)),
+        };
+        let owner = self.open.last().copied().filter(|_| origin == Origin::Plain).unwrap_or_else(|| {
             let title =
                 if words.is_empty() || heading_line != line { "the opening".to_owned() } else { name_of(words) };
-            let outer = self.open.last().map(|index| &self.drafts[*index].part.role);
-            let settings = settings.unwrap_or_default();
-            let role = if origin == Origin::Rules { Role::Context } else { role(reading.clone(), settings, outer) };
-            let level = (!(is_opening && is_text)).then_some(level);
-            self.drafts
-                .push(Draft { reading: reading.filter(|_| !is_timed), ..Draft::new(line, title, role, level, origin) });
-            self.open.push(self.drafts.len() - 1);
-            self.drafts.len() - 1
+            let level = (!(is_opening && origin == Origin::Plain)).then_some(level);
+            let draft = Draft::new(line, title, role, level, if is_held { Origin::Held } else { origin });
+            let index = self.push(Draft { reading: section.reading.clone().filter(|_| !is_timed), ..draft });
+            self.open.push(index);
+            index
         });
-        self.drafts[owner].has_item_tasks |= has_item_tasks;
-        self.frames.push((level, frame));
-        self.body(passages, owner, if is_opening { "" } else { words });
-    }
-
-    fn passages(&self, blocks: &'a [Block]) -> Vec<Passage<'a>> {
-        // After a line such as "**Rules:**", each item is one.
-        let mut is_under_rules = false;
-        let passage = |block: &'a Block| {
-            let text = self.source.tidy(block.span.clone());
-            let is_rule = match block.kind {
-                Kind::Item => is_under_rules || without_marker(&text).is_some_and(is_rule),
-                Kind::Prose => {
-                    is_under_rules =
-                        text.trim_end_matches(['*', '_']).ends_with([':', '：']) && heading::sort(&text) == Sort::Rules;
-                    is_under_rules || is_rule(&text)
-                }
-                _ => false,
-            };
-            Passage { block, text, is_rule, task: None }
-        };
-        blocks
-            .iter()
-            .filter(|block| !matches!(block.kind, Kind::Settings(_) | Kind::StraySettings))
-            .map(passage)
-            .collect()
+        self.drafts[owner].has_item_tasks |= section.has_item_tasks();
+        section.warning.into_iter().for_each(|text| self.checklist.warn(heading_line, text));
+        self.frames.push((level, section.frame));
+        self.body(section.passages, owner, if is_opening { "" } else { words });
     }
 
     fn body(&mut self, passages: Vec<Passage<'_>>, mut owner: usize, heading: &str) {
@@ -319,42 +252,5 @@ impl<'a> Reader<'a> {
                     .for_each(|it| self.checklist.warn(self.source.line_of(start), it)),
             }
         }
-    }
-}
-
-impl Passage<'_> {
-    fn is_item(&self) -> bool {
-        matches!(self.block.kind, Kind::Item)
-    }
-
-    fn is_prose_or_item(&self) -> bool {
-        matches!(self.block.kind, Kind::Item | Kind::Prose)
-    }
-
-    fn is_body(&self) -> bool {
-        !matches!(self.block.kind, Kind::Heading { .. })
-    }
-}
-
-/// With a warning. A heading that only repeats the section around it, as "Weather (daily)" under "9am" does, has none.
-fn heading_cadence(
-    words: &str,
-    is_title: bool,
-    frame: &Frame,
-    outer: Option<&Reading>,
-) -> (Option<Reading>, Option<String>) {
-    let unclear = "this heading looks like a time, and was not taken as one; state it in a `loopd` block";
-    match heard(words) {
-        Heard::Nothing => (None, None),
-        Heard::Clear(_) | Heard::Unclear if is_title => {
-            (None, Some("a title sets no cadence; set `every` for the routine".to_owned()))
-        }
-        Heard::Clear(own) if outer.is_some_and(|it| it.timing != own.timing && it.covers(&own.frame())) => (None, None),
-        Heard::Clear(own) if let Some(reading) = own.within(frame) => {
-            let warning =
-                reading.is_partial.then(|| format!("only \"{}\" was understood of this heading", reading.timing));
-            (Some(reading), warning)
-        }
-        Heard::Clear(_) | Heard::Unclear => (None, Some(unclear.to_owned())),
     }
 }

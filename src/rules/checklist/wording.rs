@@ -54,5 +54,6 @@ pub fn is_past(text: &str) -> bool {
         (word.ends_with("ed") && !word.ends_with("eed"))
             || listed("sent ran did done wrote found got saw made was ok", word)
     };
-    words.first().into_iter().chain(words.last()).any(is_past)
+    let is_report = words.len() <= 2 && !is_work(text);
+    words.first().into_iter().chain(words.last().filter(|_| is_report)).any(is_past)
 }

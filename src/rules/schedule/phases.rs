@@ -40,7 +40,9 @@ pub fn restart(old: &Routine, new: &Routine, standing: &mut ScheduleState, at: S
         is_braked: standing.is_braked,
         ..fresh(new, at.now, at.zone)
     };
-    if same_times(old, new) && matches!(new.schedule.trigger, Trigger::At(Moment::Exact(_) | Moment::Local(_))) {
+    if same_times(old, new)
+        && matches!(new.schedule.trigger, Trigger::At(Moment::Exact(_) | Moment::Local(_) | Moment::Coming(_)))
+    {
         next.cursor = standing.cursor;
     }
     *standing = next;
@@ -52,7 +54,7 @@ fn new_anchor(standing: &ScheduleState, now: Timestamp) -> Timestamp {
 }
 
 fn same_times(old: &Routine, new: &Routine) -> bool {
-    let zoned = matches!(new.schedule.trigger, Trigger::Cron(_) | Trigger::At(Moment::Local(_)));
+    let zoned = matches!(new.schedule.trigger, Trigger::Cron(_) | Trigger::At(Moment::Local(_) | Moment::Coming(_)));
     old.schedule.trigger == new.schedule.trigger && (!zoned || old.schedule.timezone == new.schedule.timezone)
 }
 

@@ -6,12 +6,12 @@ use super::cursor::{Cursor, DAY, Length, MONTH, WEEK};
 use super::words::Token;
 use super::zones;
 use crate::model::cron::Cron;
+use crate::model::date::MONTHS;
 use crate::model::period::Period;
 
 pub const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 pub const WORK_DAYS: u8 = 0b001_1111;
 pub const WEEKEND: u8 = 0b110_0000;
-const MONTHS: &str = "january february march april may june july august september october november december";
 
 /// Hour and minute.
 pub type Time = (u8, u8);
@@ -105,7 +105,7 @@ impl Cursor<'_> {
     }
 
     fn every(&mut self) -> Option<Vec<Atom>> {
-        self.eat("every each")?;
+        self.eat_with("every each", Self::hyphen)?;
         self.eat("the single");
         let with = |period, atom| vec![Atom::Every((period, None)), atom];
         (self.beat().map(|beat| vec![beat]))
@@ -122,6 +122,7 @@ impl Cursor<'_> {
         });
         let (times, is_range) = by_word.map(|times| (times, false)).or_else(|| self.lower_bound())?;
         let is_times = self.eat("x × times time").is_some() || by_word.is_some();
+        self.hyphen();
         let span = match self.attempt(Self::adverb) {
             Some(span) => span,
             None => match self.eat("/ a an per each every").map(|()| self.beat())? {
@@ -136,7 +137,7 @@ impl Cursor<'_> {
     }
 
     fn adverb(&mut self) -> Option<Period> {
-        if self.attempt(|it| it.eat("half").inspect(|()| drop(it.dash())).and_then(|()| it.eat("hourly"))).is_some() {
+        if self.attempt(|it| it.eat_with("half", Self::dash).and_then(|()| it.eat("hourly"))).is_some() {
             return Some(Period::minutes(30));
         }
         self.word(|word| match word {
@@ -151,7 +152,8 @@ impl Cursor<'_> {
 
     pub fn part_of_day(&mut self) -> Option<Daypart> {
         let edge = |it: &mut Self| {
-            let part = it.eat("end").map(|()| Daypart::Evening).or(it.eat("start").map(|()| Daypart::Morning))?;
+            let part =
+                it.eat("end").map(|()| Daypart::Evening).or_else(|| it.eat("start").map(|()| Daypart::Morning))?;
             it.dash();
             it.eat("of")?;
             it.dash().or_else(|| it.eat("the"));
@@ -181,7 +183,7 @@ impl Cursor<'_> {
     fn days(&mut self) -> Option<u8> {
         let in_two_words = |it: &mut Self| {
             it.eat("work working business week")?;
-            it.take(|token| (*token == Token::Dash { spaced: false }).then_some(()));
+            it.hyphen();
             it.eat("day days")
         };
         let initials = |it: &mut Self| it.eat("m").and_then(|()| it.dash()).and_then(|()| it.eat("f"));
@@ -236,7 +238,7 @@ impl Cursor<'_> {
         let weekday = self.weekday();
         self.eat("day");
         let of_month =
-            |it: &mut Self| it.eat("of in").inspect(|()| drop(it.eat("the each every"))).and_then(|()| it.eat("month"));
+            |it: &mut Self| it.eat_with("of in", |it| it.eat("the each every")).and_then(|()| it.eat("month"));
         let monthly = self.attempt(of_month).map(|()| Atom::Every((MONTH, None)));
         let mut ahead = *self;
         ahead.eat("of");
@@ -320,7 +322,7 @@ impl Cursor<'_> {
     pub fn zone(&mut self, is_expected: bool) -> Option<TimeZone> {
         let offset = |it: &mut Self| {
             it.eat("utc gmt")?;
-            let is_behind = it.take(|token| (*token == Token::Dash { spaced: false }).then_some(())).is_some();
+            let is_behind = it.hyphen().is_some();
             it.eat("+").or(is_behind.then_some(()))?;
             Some(
                 it.take(|token| match *token {

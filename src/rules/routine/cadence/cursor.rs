@@ -35,6 +35,11 @@ impl<'a> Cursor<'a> {
         self.word(|word| listed(words, word).then_some(()))
     }
 
+    /// Takes one of `words`, and then whatever `more` finds, if anything.
+    pub fn eat_with(&mut self, words: &str, more: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        self.eat(words).map(|()| more(self).unwrap_or_default())
+    }
+
     /// Takes a word of each list in turn, or nothing.
     pub fn eat_each(&mut self, lists: &[&str]) -> Option<()> {
         self.attempt(|it| lists.iter().try_for_each(|words| it.eat(words)))
@@ -42,6 +47,10 @@ impl<'a> Cursor<'a> {
 
     pub fn punctuation(&mut self) -> Option<()> {
         self.take(|token| matches!(token, Token::Break | Token::Dash { .. }).then_some(()))
+    }
+
+    pub fn hyphen(&mut self) -> Option<()> {
+        self.take(|token| (*token == Token::Dash { spaced: false }).then_some(()))
     }
 
     pub fn dash(&mut self) -> Option<()> {
@@ -53,7 +62,7 @@ impl<'a> Cursor<'a> {
         const TENS: &str = "ten twenty thirty forty fifty sixty seventy eighty ninety";
         let place = |names: &str, word: &str| names.split(' ').position(|name| name == word).map(|at| at as f64 + 1.0);
         let ones = |it: &mut Self| {
-            it.take(|token| (*token == Token::Dash { spaced: false }).then_some(()));
+            it.hyphen();
             it.word(|word| place(NAMES, word).filter(|ones| *ones < 10.0))
         };
         self.take(|token| if let Token::Number(number) = token { Some(*number) } else { None })
@@ -95,6 +104,7 @@ impl<'a> Cursor<'a> {
             .or_else(|| self.eat("other").map(|()| (2.0, false)))
             .or_else(|| half(self))
             .unwrap_or((1.0, false));
+        self.hyphen();
         let unit = self.unit()?;
         let mut millis = scaled(unit, count);
         let smaller = |it: &mut Self| {

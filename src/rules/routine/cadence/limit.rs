@@ -23,7 +23,7 @@ pub fn limit(text: &str, is_set_off: bool) -> Option<Limit> {
     it.eat("in with using for try within");
     it.eat_each(&["the", "next"]).or_else(|| it.eat_each(&["a", "limit maximum max", "of"]));
     let cap = |it: &mut Cursor<'_>| {
-        let word = it.eat("max maximum limit").inspect(|()| drop(it.punctuation().or_else(|| it.eat("of to"))));
+        let word = it.eat_with("max maximum limit", |it| it.punctuation().or_else(|| it.eat("of to")));
         let words = [&["at", "most"][..], &["up", "to"], &["no", "more", "than"]];
         word.or_else(|| words.into_iter().find_map(|words| it.eat_each(words))).is_some()
     };

@@ -85,6 +85,14 @@ impl Reading {
         self.facts.and(&other.0).timing().is_some_and(|(timing, _)| timing == self.timing)
     }
 
+    pub fn is_daily_at_most(&self) -> bool {
+        match self.timing.cadence {
+            Cadence::Every(period) => period >= cursor::DAY,
+            Cadence::Beat => false,
+            Cadence::Cron(_) | Cadence::At(_) => true,
+        }
+    }
+
     pub fn is_each_beat(&self) -> bool {
         self.timing == Cadence::Beat.into()
     }
@@ -119,7 +127,8 @@ impl Frame {
 
     /// It is one zone, and no more.
     pub fn is_zone(&self) -> bool {
-        self.0.zones.len() == 1 && Facts { zones: Vec::new(), ..self.0.clone() } == Facts::default()
+        let mut rest = self.0.clone();
+        rest.zones.pop().is_some() && rest == Facts::default()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -135,7 +135,7 @@ fn inside(segments: &[Segment]) -> Option<Found> {
     let first = pieces[..start].first()?;
     // "for", "of" and their kin relate only the phrase that they stand right before.
     let is_related = before().any(|it| it.is(DENIALS) || (it.is(RELATERS) && !it.is("to from of for since by")))
-        || before().next_back().is_some_and(|it| it.is(RELATERS) || it.is(SUBJECTS));
+        || before().next_back().is_some_and(|it| it.is(RELATERS) || it.is("the a an my our your"));
     // "the daily log", "every second PR"
     let describes = pieces.get(end).is_some_and(|next| !next.is("and then to so for if"));
     let is_foreign = pieces[start..end].iter().any(|it| it.is_translated);

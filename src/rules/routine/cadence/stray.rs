@@ -94,6 +94,10 @@ pub(super) fn leftover(segment: &Segment) -> Option<(Range<usize>, bool)> {
             "stop" | "quit" | "expire" | "expires" if is(1, "after") && is(2, "0 a an one") => through(2, true),
             "0" | "two" | "three" | "four" | "five" | "ten" if is(1, "times") => through(1, true),
             "only" | "just" | "run" if is(1, "once twice") && !has_cadence && pieces.len() > 2 => through(1, true),
+            // "Mail (30m)", "15-minute checks"
+            "0" if is(1, UNITS) && (pieces.len() == 2 || is(2, "check checks tasks loop cycle interval intervals")) => {
+                through(1, false)
+            }
             "once" if is(1, "only") => through(1, true),
             "one" if is(1, "time off") => through(1, true),
             "for" if has_cadence && let Some(step) = (1..=4).find(|step| is(*step, UNITS)) => through(step, true),

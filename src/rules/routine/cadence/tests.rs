@@ -85,10 +85,13 @@ fn days_zones_parts_of_the_day_and_crons() {
         ("cron 0 9 * * mon,thu", &["Mondays and Thursdays", "Twice a week (Mon, Thu)"]),
         ("every 1d", &["Important daily chores", "Team Daily Report", "Other once-a-day jobs"]),
         ("cron 0 6 * * *, UTC", &["Rates (daily at 06:00 UTC)", "Rates - 06:00Z", "Daily 6am (GMT)"]),
-        ("cron 0 9 * * *, America/New_York", &["Daily 9am ET", "9:00 AM EST", "Every day at 9 Eastern Time", "Daily 9am New York time"]),
+        (
+            "cron 0 9 * * *, America/New_York",
+            &["Daily 9am ET", "9:00 AM EST", "Every day at 9 Eastern Time", "Daily 9am New York time"],
+        ),
         ("cron 0 23 * * *, Asia/Tokyo", &["Nightly (23:00 JST cron)", "Daily at 23:00 Asia/Tokyo"]),
         ("cron 0 9 * * *, Etc/GMT-8", &["Daily at 09:00 UTC+8", "Daily at 9am (GMT+08:00)"]),
-        ("every 1h, within 09:00-17:00, Europe/Paris", &["Hourly, 9am-5pm CET", "Hourly (9:00-5:00 CEST)"]),
+        ("every 1h, within 09:00-17:00, Europe/Berlin", &["Hourly, 9am-5pm CET", "Hourly (9:00-5:00 CEST)"]),
         ("cron 0 9 1 * *", &["Invoices (Monthly, 1st)", "On the first of every month"]),
         ("cron 0 17 L * *", &["Last day of the month at 5pm"]),
         ("cron 0 9 * * mon#1", &["Monthly (first Monday)"]),
@@ -105,7 +108,6 @@ fn words_of_time_that_are_left_over_make_a_reading_partial() {
         "Daily (skip holidays)",
         "Hourly (max 3 times)",
         "Mail (every 2h, office hours)",
-        "Daily (until 2027-03-01)",
         "Backup (3am, once)",
     ] {
         assert!(matches!(in_heading(text), Heard::Clear(it) if it.is_partial), "{text}: {}", heard(text));
@@ -135,7 +137,10 @@ fn other_languages_are_understood_whole_or_not_at_all() {
         ("cron 30 8 * * *, Asia/Shanghai", &["每天早上8点半（北京时间）"]),
         ("every 3d", &["每3天", "每三天检查一次"]),
         ("every 30m", &["每半小时", "心跳檢查 (每 30 分鐘一次)"]),
-        ("Unclear", &["每周一三五", "zweimal täglich", "Wöchentlich (Freitag)", "每日1-2次", "每月1号", "cada día laborable"]),
+        (
+            "Unclear",
+            &["每周一三五", "zweimal täglich", "Wöchentlich (Freitag)", "每日1-2次", "每月1号", "cada día laborable"],
+        ),
     ]);
 }
 
@@ -158,6 +163,9 @@ fn what_is_half_understood_is_no_cadence() {
             "Night summary",
             "Update daily notes",
             "Market hours",
+            "15-minute checks",
+            "Mail (30m)",
+            "Daily (until 2027-03-01)",
             "Weekdays (Monday - Friday)",
             "Quiet hours (23:00-08:00)",
             "Meeting at 10:00",

@@ -3,27 +3,22 @@
 use jiff::tz::TimeZone;
 
 use crate::model::text::listed;
+use crate::model::zone::Zone;
 
-/// "EST" in July means New York's clock too.
-#[rustfmt::skip]
-const KNOWN: &[(&str, &str)] = &[
-    ("UTC", "utc gmt z zulu"), ("America/New_York", "et est edt eastern"), ("America/Chicago", "ct cdt central"),
-    ("America/Denver", "mt mdt mountain"), ("America/Los_Angeles", "pt pst pdt pacific"), ("Europe/Paris", "cet cest"),
-    ("Europe/Athens", "eet eest"), ("Europe/London", "bst uk"), ("Europe/Moscow", "msk"), ("Asia/Tokyo", "jst"),
-    ("Asia/Seoul", "kst"), ("Asia/Singapore", "sgt"), ("Asia/Hong_Kong", "hkt"), ("Asia/Jakarta", "wib"),
-    ("Australia/Sydney", "aedt"), ("Pacific/Auckland", "nzst nzdt"), ("America/Sao_Paulo", "brt"),
-];
-/// Each stands for several clocks.
-const AMBIGUOUS: &str = "cst mst ist aest acst ast gst pht ict sast akst hst";
 /// These are other words too, so they are zones only beside a time.
-const WEAK: &str = "z zulu et ct mt pt uk est eastern central mountain pacific";
+const WEAK: &str = "z et ct mt pt est wet west eastern central mountain pacific";
 const AREAS: [&str; 6] = ["Europe", "America", "Asia", "Australia", "Africa", "Pacific"];
 
-/// `word` is in lower case.
+/// `word` is in lower case. For a time that comes round, "EST" is New York's clock in July too.
 pub fn named(word: &str, is_expected: bool) -> Option<TimeZone> {
-    let short = KNOWN.iter().find(|(_, names)| listed(names, word)).map(|(name, _)| *name);
-    let name = short.filter(|_| is_expected || !listed(WEAK, word)).or(word.contains('/').then_some(word))?;
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown())
+    let short = match word {
+        _ if !is_expected && listed(WEAK, word) => return None,
+        "utc" | "gmt" | "z" => return Some(TimeZone::UTC),
+        "eastern" | "central" | "mountain" | "pacific" => &format!("{}t", &word[..1]),
+        _ if word.len() > 4 && !word.contains('/') => return None,
+        _ => word,
+    };
+    Zone::read(short).ok().flatten().map(Zone::rules).filter(|zone| zone.iana_name().is_some())
 }
 
 /// The "Berlin" of "Berlin time".
@@ -40,7 +35,7 @@ pub fn of_offset(hours: i32) -> Option<TimeZone> {
 /// Whether a word that was not read as a zone looks like one.
 pub fn is_unread(word: &str) -> bool {
     let area = word.split_once('/').map(|(area, _)| area);
-    listed(AMBIGUOUS, word)
-        || listed("utc gmt timezone tz", word)
+    (word.len() == 3 && Zone::read(word).is_err())
+        || listed("utc gmt timezone tz sgt brt wib pht ict sast acst awst gst", word)
         || AREAS.iter().any(|it| area.is_some_and(|area| it.eq_ignore_ascii_case(area)))
 }

@@ -96,7 +96,10 @@ fn lines_read_the_same_as_one_argument_or_many() {
         ("/goal the docs build within twenty-four turns", "once | the docs build | {judge:the docs build} | 24"),
         ("/goal the docs build; give up after 24 attempts.", "once | the docs build | {judge:the docs build} | 24"),
         ("fix it, at most 24 passes, until: `make`", "once | fix it | {shell:make} | 24"),
-        ("/goal clients retry at most 3 times", "once | clients retry at most 3 times | {judge:clients retry at most 3 times} | 10"),
+        (
+            "/goal clients retry at most 3 times",
+            "once | clients retry at most 3 times | {judge:clients retry at most 3 times} | 10",
+        ),
         ("fix --until-shell true --completion-promise=OK", "once | fix | {all:[{shell:true},{promise:OK}]} | 10"),
     ] {
         let found = [reading(&[line]), reading(&line.split(' ').collect::<Vec<_>>())];
@@ -199,7 +202,10 @@ fn a_moment_is_one_run_that_does_not_expire() {
 #[test]
 fn zones_counts_and_ends_become_keys() {
     for (line, keys) in [
-        ("every weekday at 9am ET look", "cron = '0 9 * * mon,tue,wed,thu,fri'\ntimezone = 'America/New_York'\nexpires = '7d'"),
+        (
+            "every weekday at 9am ET look",
+            "cron = '0 9 * * mon,tue,wed,thu,fri'\ntimezone = 'America/New_York'\nexpires = '7d'",
+        ),
         ("at 9am PT look", "at = '2027-01-04 09:00'\ntimezone = 'America/Los_Angeles'"),
         ("every 5 minutes for the next hour look", "every = '5m'\nexpires = '1h'"),
         ("look every 5m for 2 hours", "every = '5m'\nexpires = '2h'"),
