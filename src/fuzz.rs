@@ -16,6 +16,7 @@ use crate::model::routine::{Format, Routine, Snapshot};
 use crate::model::tokens::Tokens;
 use crate::rules::alert;
 use crate::rules::checklist;
+use crate::rules::import::{self, Setting, Tool};
 use crate::rules::policy::{ack, tags};
 use crate::rules::routine::{self, encoding, line};
 use crate::rules::schedule::{Timetable, phases};
@@ -35,6 +36,7 @@ pub fn feed(parser: &str, input: &[u8]) {
         "lines" => lines(&text),
         "files" => files(&text),
         "checklists" => checklists(&text),
+        "jobs" => jobs(&text),
         "tags" => reply(&text),
         "streams" => agent::fuzz::stream(input),
         "replies" => meter::fuzz::reply(input),
@@ -92,6 +94,7 @@ fn lines(text: &str) {
         return;
     };
     assert_eq!(toml.parse::<toml::Table>().unwrap()["prompt"].as_str(), line.prompt().as_deref());
+    line.prompt().iter().for_each(|prompt| drop(line::warnings(prompt)));
     read(&toml);
 }
 
@@ -113,6 +116,15 @@ fn checklists(text: &str) {
         assert_eq!(checklist::parse(&encoding::prose(windows.as_bytes()), None), it);
     }
     let _ = (todo::open(text), todo::progress(text, &[]), todo::unticked(text));
+}
+
+fn jobs(text: &str) {
+    let (zone, secrets) = (ZONE.clone(), Vec::new());
+    let setting = Setting { home: None, workspace: None, profile: None, zone, secrets, now: NOW };
+    for tool in [Tool::OpenClaw, Tool::Hermes, Tool::Codex, Tool::Claude] {
+        let records = import::records(tool, Path::new("/jobs"), text).unwrap_or_default();
+        records.into_iter().for_each(|record| drop(import::jobs(tool, record, 1, &setting)));
+    }
 }
 
 /// Nothing that is only quoted counts.

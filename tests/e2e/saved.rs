@@ -81,6 +81,8 @@ fn a_folder_stands_for_the_routines_that_the_daemon_would_find_in_it() {
     let said = home.ctl("check r");
     assert_eq!(said.code, 2);
     assert_has(said.err, "the folder r has no routine");
+    ["x.toml", "HEARTBEAT.md"].iter().for_each(|file| home.write(&format!("both/{file}"), "shell = 'true'"));
+    assert_has(home.ctl("check both").err, "HEARTBEAT.md is left out");
 
     home.write("r/b.TOML", "shell = 'true'");
     assert_eq!(names(&home.json("check r")), ["b"]);

@@ -166,6 +166,9 @@ pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp
     if next.is_empty() && *trigger != Trigger::Manual {
         warnings.push("it expires before its first run".to_owned());
     }
+    if next.len() == 1 && routine.expires.is_some() && matches!(trigger, Trigger::Every(_) | Trigger::Cron(_)) {
+        warnings.push("it expires before its second run".to_owned());
+    }
     Explanation {
         name: routine.name.clone(),
         description: routine.description.clone(),

@@ -35,6 +35,9 @@ fn rules_go_with_every_task_and_never_alone() {
         "## Sweep (hourly)\n- sweep\n## House style\n- KEEP it short",
         "## Sweep (hourly)\n- sweep\n## Odds and ends\n- Do not touch KEEP\n- Always ask first",
         "- hourly: Sweep\n- Never touch KEEP",
+        "- hourly: Sweep\n- On Fridays, never touch KEEP",
+        "## Sweep (hourly)\n- sweep\n## Rules\n- Every morning, KEEP comes first",
+        "## Sweep (hourly)\n- sweep\n## Things to avoid\n- Deleting KEEP",
         "- hourly: Sweep\n\n**Rules:**\n- KEEP is mine",
         "- hourly: Sweep\n\nIf nothing is wrong, KEEP quiet.",
         "## Jobs\n- hourly: Sweep\n- Don't touch KEEP\n### Rules\n- It is mine",
@@ -119,6 +122,10 @@ fn a_time_counts_wherever_it_stands() {
             "查看打印队列 = every 20m",
             &["- 每 20 分钟查看打印队列", "- 每隔二十分钟，查看打印队列", "- 查看打印队列（每20分鐘一次）"],
         ),
+        ("Monthly review = every 30d", &["- **Monthly review:** Check the skills"]),
+        ("prune = every 1d", &["- `@daily` prune"]),
+        ("发周报 = cron 0 9 * * mon", &["- 每周一上午9点发周报"]),
+        ("にニュースを確認 = cron 0 7 * * *", &["- 毎朝7時にニュースを確認"]),
         ("发送天气 = cron 0 8 * * *", &["- 每天早上8点发送天气"]),
         ("revisar el correo = every 2h", &["- Cada 2 horas revisar el correo"]),
     ]);
@@ -155,6 +162,9 @@ fn what_was_not_used_is_told_with_its_line() {
         "- Never post more than once a day",
         "- Rate limit: 3 times a day",
         "- Dentist: 3pm",
+        "- Flag anyone who posts every day",
+        "At 1745 list it",
+        "After lunch, list it",
         "- 10:32: checked the mail",
         "- Quiet from 23:00-08:00",
         "- Skip this on Sundays",
@@ -180,6 +190,7 @@ fn what_was_not_used_is_told_with_its_line() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.concat());
+    assert_eq!(warned_lines("---\ninterval: 2h\n---\n## Reminders\n- Friday 3pm: dentist"), [2, 5]);
     assert_eq!(warned_lines("## Weekly\n- 17:00: report"), [2]);
     assert_eq!(warned_lines("## Daily at 9am\nAt 17:45, sum up."), [2]);
 }

@@ -15,8 +15,9 @@ const RULES: &str = "rule rules guidelines guardrails constraints policy policie
 const RULES_ALONE: &str = "notes note context background important general additional other standing global safety limits \
     never always do not don't dos and warning warnings caution about me persona personality output response instructions";
 const TIMETABLES: &str =
-    "schedule schedules scheduled timetable tasks jobs routine routines recurring cron checks reminders times";
-const DIARIES: &str = "log logs history diary journal done completed last status state examples example";
+    "schedule schedules scheduled timetable tasks jobs routine routines recurring cron checks times";
+const DIARIES: &str =
+    "log logs history diary journal done completed last status state examples example reminders upcoming once";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sort {
@@ -42,6 +43,10 @@ pub fn sort(heading: &str) -> Sort {
             listed("reach message notify alert stay report respond reply speak behave", verb)
         }
         ["only", _, "if" | "when"] | ["stay", "silent" | "quiet", ..] | ["if", "nothing", ..] => true,
+        [.., "avoid" | "forbidden" | "prohibited" | "remember"] | [.., "off", "limits"] | [.., "in", "mind"] => true,
+        ["execution" | "usage" | "operating" | "operational" | "agent" | "heartbeat", "notes"]
+        | ["check" | "heartbeat", "state"]
+        | ["state", "tracking"] => true,
         [first, ..] if is_work_verb(first) && words.len() > 2 => false,
         ["check" | "review" | "update" | "fix" | "verify" | "test" | "sync", ..] => false,
         [.., last]

@@ -1,7 +1,7 @@
 //! Lines that state a cadence: for a list item its own, and in a section's body the section's.
 
 use super::heading::Sort;
-use super::wording::{is_past, is_rule, without_marker};
+use super::wording::{is_past, is_rule, is_work, without_marker};
 use crate::model::text::{listed, one_line};
 use crate::rules::routine::cadence::{self, Frame, Place, Reading, Statement};
 
@@ -43,7 +43,9 @@ fn statement(line: &str, around: Around<'_>) -> Option<Statement> {
     // "Always: be brief" is a rule.
     let is_always = line.trim_start_matches(['*', '_']).get(..6).is_some_and(|it| it.eq_ignore_ascii_case("always"));
     let is_meant = match (it.place, it.reading.repeats(), around.sort) {
-        (Place::Leads, true, _) => !is_always,
+        // "On Fridays, never deploy"
+        (Place::Leads, ..) if is_rule(&it.rest) => false,
+        (Place::Leads, true, sort) => !is_always && (sort != Sort::Rules || is_work(&it.rest)),
         (_, _, Sort::Rules | Sort::Diary) => false,
         (_, true, _) => !is_rule(line),
         // A bare day or time, as in "10:32: checked the mail".
@@ -53,7 +55,7 @@ fn statement(line: &str, around: Around<'_>) -> Option<Statement> {
                 || around.reading.is_some_and(Reading::is_daily_at_most)
                 || around.frame.has_days();
             let has_part_of_day = || !Frame::of(&it.rest).is_empty();
-            !is_past(&it.rest) && !is_rule(&it.rest) && (place == Place::Leads || is_listed || has_part_of_day())
+            !is_past(&it.rest) && (place == Place::Leads || is_listed || has_part_of_day())
         }
     };
     is_meant.then_some(it)

@@ -82,6 +82,10 @@ pub fn parse(text: &str, user_home: Option<&Path>) -> Checklist {
     let mut source = Source::new(&text.replace(['\u{a0}', '\u{202f}', '\u{3000}'], " "));
     let mut checklist = Checklist::default();
     let has_block = openclaw::take_blocks(&mut source, &mut checklist);
+    let front_matter = source.lines(0..source.text.len() - empty::without_front_matter(&source.text).len());
+    for (start, _) in front_matter.filter(|(_, line)| item::keyed(line).is_some()) {
+        checklist.warn(source.line_of(start), "front matter sets no time; set `every` or `cron` for the routine");
+    }
     source.hide_front_matter();
     let mut checklist = sections::read(&source, has_block, user_home, checklist);
     checklist.apply_zone();

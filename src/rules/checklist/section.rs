@@ -4,7 +4,7 @@ use super::empty::is_empty;
 use super::heading::{self, Sort, heard};
 use super::item::{self, Around};
 use super::markdown::{Block, Kind, Source};
-use super::wording::{is_rule, without_marker};
+use super::wording::{is_rule, is_rule_at_times, without_marker};
 use crate::rules::routine::cadence::{Frame, Heard, Reading};
 
 /// A block of a section.
@@ -116,7 +116,7 @@ fn passages<'a>(source: &Source, blocks: &'a [Block]) -> Vec<Passage<'a>> {
     let passage = |block: &'a Block| {
         let text = source.tidy(block.span.clone());
         let is_rule = match block.kind {
-            Kind::Item => is_under_rules || without_marker(&text).is_some_and(is_rule),
+            Kind::Item => is_under_rules || without_marker(&text).is_some_and(is_rule_at_times),
             Kind::Prose => {
                 let is_label = text.trim_end_matches(['*', '_']).ends_with([':', '：']) && !text.contains('\n');
                 is_under_rules = is_label && heading::sort(&text) == Sort::Rules;
@@ -136,7 +136,8 @@ fn heading_cadence(
     frame: &Frame,
     outer: Option<&Reading>,
 ) -> (Option<Reading>, Option<String>) {
-    let unclear = "this heading looks like a time, and was not taken as one; state it in a `loopd` block";
+    let unclear = "this heading looks like a time and was not understood, so its text runs as if it had none; reword it, \
+                   or state the time in a `loopd` block";
     match heard(words) {
         Heard::Nothing => (None, None),
         Heard::Clear(_) | Heard::Unclear if is_title => {

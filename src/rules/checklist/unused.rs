@@ -32,10 +32,13 @@ pub fn warning(line: &str, used: Used<'_>) -> Option<String> {
     let mut strays = keyed.map_or_else(|| cadence::strays(&prose), whole);
     strays.retain(|it| !it.frame.as_ref().is_some_and(is_used));
     let words: Vec<_> = strays.iter().take(3).map(|it| quoted(&it.words)).collect();
-    let (what, cure) = if used.is_context || strays.iter().all(|it| it.is_limit) {
-        ("a limit", HOW_TO_LIMIT)
-    } else {
-        ("a time", HOW_TO_STATE)
+    let (what, cure) = match () {
+        () if strays.iter().all(|it| it.is_limit) => ("a limit", HOW_TO_LIMIT),
+        () if used.is_context => ("a time", HOW_TO_LIMIT),
+        () if line.starts_with(char::is_whitespace) => {
+            ("a time", "only an item at the margin can be a task of its own")
+        }
+        () => ("a time", HOW_TO_STATE),
     };
     (!words.is_empty()).then(|| format!("{} looks like {what}, and was not taken as one; {cure}", words.join(" with ")))
 }

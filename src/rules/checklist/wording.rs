@@ -1,7 +1,7 @@
 //! Telling a rule from a piece of work by its first words.
 
 use crate::model::text::listed;
-use crate::rules::routine::cadence::is_work_verb;
+use crate::rules::routine::cadence::{Place, in_sentence, is_work_verb};
 
 const MANNERS: &str =
     "be ask use reply respond answer stay prefer confirm include cite mention speak remain follow respect";
@@ -45,6 +45,12 @@ pub fn is_rule(text: &str) -> bool {
         [first, ..] => ["不要", "禁止", "切勿", "严禁", "不得"].iter().any(|start| first.starts_with(start)),
         [] => false,
     }
+}
+
+/// Also one for certain times: "On Fridays, never deploy".
+pub fn is_rule_at_times(text: &str) -> bool {
+    let line = text[..text.floor_char_boundary(300)].lines().next().unwrap_or_default();
+    is_rule(text) || in_sentence(line).is_some_and(|it| it.place == Place::Leads && is_rule(&it.rest))
 }
 
 /// "checked the mail", "backup done"

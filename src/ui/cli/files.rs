@@ -55,6 +55,14 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         ))
         .fix("name the folder that has them, or a checklist's own file; `loopctl init` writes a routine"));
     }
+    let checklist = folder.join("HEARTBEAT.md");
+    let is_named = |file: &PathBuf| load::prose(file).is_ok_and(|text| text.contains("HEARTBEAT.md"));
+    if checklist.is_file() && !files.iter().any(is_named) {
+        super::style::warn(&format!(
+            "{} is left out, as only *.toml counts in a folder; name it to have it too",
+            checklist.display()
+        ));
+    }
     Ok(files)
 }
 

@@ -12,6 +12,7 @@ impl Cli {
     pub(super) async fn line(&self, line: &Line) -> Result<()> {
         let snapshot = report::line::snapshot(line, ".", &self.places)?;
         routine::parse(&snapshot)?;
+        line.flags.warnings().for_each(|it| warn(&it));
         if line.flags.has("--toml") {
             say(snapshot.text.trim_end());
             line.prompt().iter().flat_map(|prompt| routine::line::warnings(prompt)).for_each(|it| warn(&it));

@@ -6,17 +6,18 @@ mod fleet;
 mod inbox;
 mod render;
 mod run;
+mod sign_in;
 mod spend;
 mod texts;
 mod views;
 
 use axum::Router;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::header;
+use axum::response::Response;
 use axum::routing::{get, post};
-use serde_json::json;
 
 pub use self::advice::reworded;
+pub use self::sign_in::sign_in;
 use crate::daemon::service::Service;
 use crate::model::fault::{Fault, FaultKind};
 
@@ -39,13 +40,4 @@ pub fn router() -> Router<Service> {
 
 pub fn not_found() -> Response {
     render::error(&Fault::new(FaultKind::NotFound, "there is no such page"))
-}
-
-/// The style sheet is behind the gate like all else, so this page carries its own.
-pub fn sign_in() -> Response {
-    let nonce = uuid::Uuid::new_v4().simple().to_string();
-    let policy = format!("default-src 'none'; style-src 'nonce-{nonce}'; base-uri 'none'; frame-ancestors 'none'");
-    let headers = [(header::CONTENT_SECURITY_POLICY, policy), (header::WWW_AUTHENTICATE, "Bearer".to_owned())];
-    let page = render::html("sign_in.html", &json!({ "nonce": nonce, "style": STYLE }));
-    (StatusCode::UNAUTHORIZED, headers, page).into_response()
 }

@@ -97,7 +97,7 @@ impl<L: Ledger> Checker<'_, L> {
                 let summary =
                     format!("the agent {} {}", if holds { "promised" } else { "did not promise" }, quoted(promise));
                 let is_near = !holds && step.reply.contains("<promise>");
-                let hint = if is_near { " in a tag on a line of its own, outside code fences" } else { "" };
+                let hint = if is_near { " in just those words, as a plain statement outside code" } else { "" };
                 Ok(Finding::of(holds, Proof::Claimed, summary + hint))
             }
             Check::Judge { judge, agent } => judge::ask(self, judge, agent.as_ref()).await,

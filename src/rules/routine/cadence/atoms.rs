@@ -56,6 +56,16 @@ pub enum Daypart {
     Night,
 }
 
+/// How likely a word is to be a zone, by its place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expected {
+    No,
+    /// As in "(ET)".
+    Apart,
+    /// As in "9am London".
+    AfterTime,
+}
+
 impl Daypart {
     /// The time to take if none is given.
     pub fn usual(self) -> Time {
@@ -80,10 +90,10 @@ pub fn settle((hour, minute): Time, half: Half, part: Option<Daypart>) -> Option
 }
 
 impl Cursor<'_> {
-    /// The atoms that start here, if any do. `is_zone_expected` right after a time.
-    pub fn atoms(&mut self, is_zone_expected: bool) -> Option<Vec<Atom>> {
+    /// The atoms that start here, if any do.
+    pub fn atoms(&mut self, expected: Expected) -> Option<Vec<Atom>> {
         let nightly = |it: &mut Self| it.eat("nightly").map(|()| vec![Atom::Adverb(DAY), Atom::Around(Daypart::Night)]);
-        let several: [fn(&mut Self) -> Option<Vec<Atom>>; 4] = [Self::every, nightly, Self::nth, Self::habit];
+        let several: [fn(&mut Self) -> _; 5] = [Self::every, nightly, Self::parts_of_days, Self::nth, Self::habit];
         let singles: [fn(&mut Self) -> Option<Atom>; 8] = [
             |it| it.take(|token| if let Token::Cron(cron) = token { Some(Atom::Cron(cron.clone())) } else { None }),
             Self::rate,
@@ -96,7 +106,7 @@ impl Cursor<'_> {
         ];
         several.into_iter().find_map(|read| self.attempt(read)).or_else(|| {
             let single = singles.into_iter().find_map(|read| self.attempt(read));
-            single.or_else(|| self.attempt(|it| it.zone(is_zone_expected)).map(Atom::Zone)).map(|atom| vec![atom])
+            single.or_else(|| self.attempt(|it| it.zone(expected)).map(Atom::Zone)).map(|atom| vec![atom])
         })
     }
 
@@ -122,8 +132,12 @@ impl Cursor<'_> {
         });
         let (times, is_range) = by_word.map(|times| (times, false)).or_else(|| self.lower_bound())?;
         let is_times = self.eat("x × times time").is_some() || by_word.is_some();
-        self.hyphen();
+        let is_joined = self.hyphen().is_some();
         let span = match self.attempt(Self::adverb) {
+            // "3-hourly"
+            Some(span) if is_joined && !is_times && times.fract() == 0.0 && (1.0..100.0).contains(&times) => {
+                return Some(Atom::Every((span.times(times as i64), None)));
+            }
             Some(span) => span,
             None => match self.eat("/ a an per each every").map(|()| self.beat())? {
                 Some(beat) => return Some(beat),
@@ -199,6 +213,12 @@ impl Cursor<'_> {
         Some((0..=(last + 7 - first) % 7).fold(0, |days, step| days | 1 << ((first + step) % 7)))
     }
 
+    /// "mornings"
+    fn parts_of_days(&mut self) -> Option<Vec<Atom>> {
+        { *self }.eat("mornings afternoons evenings nights")?;
+        self.part_of_day().map(|part| vec![Atom::Around(part), Atom::Habit])
+    }
+
     fn habit(&mut self) -> Option<Vec<Atom>> {
         let is_plural = matches!(&self.0.first()?.token, Token::Word(word) if word.ends_with("days"));
         let days = self.days()?;
@@ -225,7 +245,7 @@ impl Cursor<'_> {
         Some(Atom::Except(days))
     }
 
-    fn ordinal(&mut self) -> Option<u8> {
+    pub fn ordinal(&mut self) -> Option<u8> {
         let named = |word: &str| ["first", "second", "third", "fourth"].iter().position(|it| *it == word);
         let counted = |it: &mut Self| it.whole(1..=31).filter(|_| it.eat("st nd rd th").is_some());
         self.attempt(counted).map(|n| n as u8).or_else(|| self.word(named).map(|at| at as u8 + 1))
@@ -286,7 +306,7 @@ impl Cursor<'_> {
             _ => None,
         });
         let (hour, mut minute, is_padded) = clock.or_else(|| Some((self.whole(0..=24)? as u8, 0, false)))?;
-        let is_oclock = self.eat("o'clock").is_some();
+        let is_oclock = self.eat(if is_announced && !is_expected { "o'clock h" } else { "o'clock" }).is_some();
         if is_oclock && clock.is_none() {
             minute = self.eat("half").map(|()| 30).or_else(|| self.whole(1..=59).map(|it| it as u8)).unwrap_or(0);
         }
@@ -319,13 +339,14 @@ impl Cursor<'_> {
             .or_else(|| self.time(false).filter(|_| !is_between).map(|(time, half)| Atom::At(time, half)))
     }
 
-    pub fn zone(&mut self, is_expected: bool) -> Option<TimeZone> {
+    pub fn zone(&mut self, expected: Expected) -> Option<TimeZone> {
         let offset = |it: &mut Self| {
-            it.eat("utc gmt")?;
+            it.eat("utc gmt").or((expected == Expected::AfterTime && { *it }.eat("+").is_some()).then_some(()))?;
             let is_behind = it.hyphen().is_some();
             it.eat("+").or(is_behind.then_some(()))?;
             Some(
                 it.take(|token| match *token {
+                    Token::Number(hours) if hours % 100.0 == 0.0 => Some(hours as i32 / 100),
                     Token::Number(hours) if hours.fract() == 0.0 => Some(hours as i32),
                     Token::Clock { hour, minute: 0, .. } => Some(hour.into()),
                     _ => None,
@@ -344,6 +365,8 @@ impl Cursor<'_> {
                 Some(second) => zones::of_city(&format!("{first}_{second}")),
             }
         };
-        self.attempt(with_time).or_else(|| self.word(|word| zones::named(word, is_expected)))
+        let city = |word| (expected == Expected::AfterTime).then(|| zones::of_city(word)).flatten();
+        self.attempt(with_time)
+            .or_else(|| self.word(|word| zones::named(word, expected != Expected::No).or_else(|| city(word))))
     }
 }

@@ -14,14 +14,14 @@ const PHRASES: &[(&str, &str)] = &[
     ("每隔", "every"), ("每个", "every"), ("每", "every"), ("分钟", "minutes"), ("分鐘", "minutes"), ("半个小时", "half hour"),
     ("半小时", "half hour"), ("半小時", "half hour"), ("个小时", "hours"), ("個小時", "hours"), ("小时", "hours"), ("小時", "hours"),
     ("工作日", "weekdays"), ("周末", "weekends"), ("早上", "morning"), ("上午", "morning"), ("早晨", "morning"), ("凌晨", "night"),
-    ("下午", "afternoon"), ("晚上", "evening"), ("北京时间", "asia/shanghai"), ("一次", "run"), ("定时", "run"), ("执行", "run"),
+    ("下午", "afternoon"), ("오전", "morning"), ("오후", "afternoon"), ("晚上", "evening"), ("北京时间", "asia/shanghai"), ("一次", "run"), ("定时", "run"), ("执行", "run"),
 ];
 
 /// Parts of many words, which are units only after a number.
 #[rustfmt::skip]
 const UNITS: &[(&str, &str)] = &[
     ("秒钟", "seconds"), ("秒", "seconds"), ("天", "days"), ("周", "weeks"), ("点半", "o'clock half"), ("點半", "o'clock half"),
-    ("点", "o'clock"), ("點", "o'clock"), ("次", "times"),
+    ("点", "o'clock"), ("時間", "hours"), ("時半", "o'clock half"), ("時", "o'clock"), ("시간", "hours"), ("시", "o'clock"), ("點", "o'clock"), ("次", "times"),
 ];
 
 #[rustfmt::skip]
@@ -47,12 +47,15 @@ static ENGLISH: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
 /// Days, times of day, counts and denials. Where one is left over, a cadence beside it is only half understood.
 #[rustfmt::skip]
 const UNTRANSLATED: &[&str] = &[
-    "晚", "夜", "午", "晨", "早", "周", "週", "曜", "星期", "除了", "除外", "最多", "不超", "不要", "montag", "dienstag", "mittwoch",
+    "除了", "除外", "晚", "夜", "午", "晨", "早", "周", "週", "曜", "星期", "最多", "不超", "不要", "montag", "dienstag", "mittwoch",
     "donnerstag", "freitag", "samstag", "sonntag", "abend", "morgens", "werktag", "außer", "zweimal", "dreimal", "lunes", "martes",
     "miércoles", "jueves", "viernes", "sábado", "domingo", "noche", "tarde", "mañana", "laborable", "excepto", "veces", "vezes",
     "feira", "útil", "lundi", "mardi", "mercredi", "jeudi", "vendredi", "samedi", "dimanche", "soir", "matin", "ouvr", "sauf",
     "fois", "вечер", "утр", "кроме",
 ];
+
+/// The rest of "每周一三五", or the "1号" of a month.
+const REST_OF_A_DATE: &str = "二三四五六至到号號";
 
 pub fn word(word: &str) -> Option<&'static str> {
     ENGLISH.get(word).copied()
@@ -86,8 +89,12 @@ pub fn numeral(text: &str) -> Option<(f64, usize)> {
 pub fn is_untranslated(word: &str) -> bool {
     let is_in =
         |time: &&str| if time.starts_with(|c| c >= '\u{3000}') { word.contains(time) } else { word.starts_with(time) };
-    // The rest of "每周一三五", or the "1号" of a month.
-    word.starts_with(|c| "二三四五六至到号號".contains(c)) || UNTRANSLATED.iter().any(is_in)
+    goes_on_with_a_time(word) || UNTRANSLATED.iter().any(is_in)
+}
+
+/// In a script with no spaces a word may be a whole clause, of which only the start counts.
+pub fn goes_on_with_a_time(word: &str) -> bool {
+    word.starts_with(|c| REST_OF_A_DATE.contains(c)) || UNTRANSLATED.iter().any(|time| word.starts_with(time))
 }
 
 /// Words for "every" and "weekly" that are not translated.

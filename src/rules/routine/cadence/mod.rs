@@ -215,6 +215,7 @@ fn gather(segments: &[Segment]) -> Option<(Facts, bool)> {
             return None;
         }
         is_partial |= is_dated || segment.has(RESERVATIONS) || stray::leftover(segment).is_some();
+        is_partial |= segment.others().eq(["0"]) && segment.0.len() == 1 && facts.repeats();
         is_partial |= segment.others().eq(["once"]) && !repeats && has_time && !atoms().any(is_part_of_day);
         // In "Daily summary (every 6 hours)", "daily" is part of the name.
         let is_title = segment.has_words() && any_explicit && !segment.is_explicit();
@@ -248,7 +249,9 @@ fn is_beside_words(segment: &Segment, own: &[&Atom], repeats: bool) -> bool {
     let is_foreign = pieces[first_word..].iter().any(|it| it.is_translated && (it.atom().is_some() || it.is_other()));
     let has_odd_time = pieces.windows(2).any(|pair| pair[0].is("at @") && pair[1].is("0"));
     // "Rules for daily notes", "Update daily log"
-    let describes_a_thing = pieces.windows(3).any(|three| {
+    let mut phrases: Vec<_> = pieces.iter().collect();
+    phrases.dedup_by_key(|piece| piece.span.start);
+    let describes_a_thing = phrases.windows(3).any(|three| {
         matches!(three[1].atom(), Some(Atom::Adverb(_) | Atom::Around(_)))
             && three[0].word().is_some()
             && three[2].is_other()

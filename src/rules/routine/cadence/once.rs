@@ -4,7 +4,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{ToSpan, ZonedDateTime};
 
-use super::atoms::{Atom, Daypart, Half, Time, settle};
+use super::atoms::{Atom, Daypart, Expected, Half, Time, settle};
 use super::cursor::{Cursor, MONTH};
 use super::words::lexemes;
 use crate::model::period::Period;
@@ -18,7 +18,10 @@ pub enum Once {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Day {
     Today,
-    Tomorrow,
+    /// So many days from today.
+    Ahead(u32),
+    /// "the 15th"
+    OfMonth(i8),
     /// From Monday, and whether today is ruled out, as it is by "next".
     Weekday(u8, bool),
     Date(Option<i16>, i8, i8),
@@ -37,18 +40,27 @@ pub fn once(text: &str) -> Option<Once> {
     let mut cursor = Cursor(&lexemes);
     cursor.eat("once");
     cursor.punctuation();
-    let once = cursor.attempt(Cursor::delay).map(Once::After).or_else(|| cursor.moment())?;
-    cursor.punctuation();
-    cursor.0.is_empty().then_some(once)
+    let whole = |once: Option<Once>, mut rest: Cursor<'_>| {
+        rest.punctuation();
+        once.filter(|_| rest.0.is_empty())
+    };
+    let (mut one, mut other) = (cursor, cursor);
+    whole(one.delay().map(Once::After), one).or_else(|| whole(other.moment(), other))
 }
 
 impl Cursor<'_> {
     fn delay(&mut self) -> Option<Period> {
-        let is_announced = self.eat("in after").is_some();
+        let waits = self.eat_with("wait sleep", |it| it.eat("for")).is_some();
+        let is_announced = waits || self.eat("in after").is_some();
         self.eat("about");
         let is_counted = self.eat("a an").is_some() || { *self }.count().is_some() || { *self }.eat("half").is_some();
         let (period, note) = self.length().filter(|_| is_counted)?;
         let is_closed = self.eat_each(&["from", "now"]).or_else(|| self.eat("later time")).is_some();
+        if waits {
+            self.punctuation();
+            self.eat("and");
+            self.eat("then");
+        }
         ((is_announced || is_closed) && (note.is_none() || period >= MONTH)).then_some(period)
     }
 
@@ -59,18 +71,22 @@ impl Cursor<'_> {
             next.punctuation();
             let is_this = next.eat("this").is_some();
             let is_next = next.eat("next").is_some();
-            next.eat("on in around");
-            next.eat("the");
+            let (is_on, is_in) = (next.eat("on around").is_some(), next.eat("in").is_some());
+            let is_the = next.eat("the").is_some();
             if day.is_none() && next.eat("tonight").is_some() {
                 (day, part) = (Some(Day::Today), Some(Daypart::Evening));
-            } else if let Some(found) = next.attempt(|it| it.day(is_next)).filter(|_| day.is_none()) {
+            } else if let Some(found) =
+                next.attempt(|it| it.day(is_next, is_in, is_on && is_the)).filter(|_| day.is_none())
+            {
                 day = Some(found);
             } else if let Some(found) = next.attempt(|it| it.time(false)).filter(|_| time.is_none()) {
                 time = Some(found);
             } else if let Some(found) = next.attempt(Self::part_of_day).filter(|_| part.is_none()) {
                 part = Some(if found == Daypart::Night { Daypart::Evening } else { found });
                 day = day.or(is_this.then_some(Day::Today));
-            } else if let Some(found) = next.attempt(|it| it.zone(true)).filter(|_| zone.is_none() && time.is_some()) {
+            } else if let Some(found) =
+                next.attempt(|it| it.zone(Expected::AfterTime)).filter(|_| zone.is_none() && time.is_some())
+            {
                 zone = Some(found);
             } else {
                 return (day.is_some() || time.is_some() || part.is_some()).then_some(Once::On {
@@ -84,12 +100,23 @@ impl Cursor<'_> {
         }
     }
 
-    fn day(&mut self, is_next: bool) -> Option<Day> {
+    fn day(&mut self, is_next: bool, is_in: bool, is_the: bool) -> Option<Day> {
         if let Some(Atom::Date(year, month, day)) = self.attempt(Self::date) {
             return Some(Day::Date(year, month, day));
         }
+        let ahead = |it: &mut Self| {
+            let count = it.whole(1..=366)?;
+            it.eat("day days").map(|()| count).or_else(|| it.eat("week weeks").map(|()| count * 7))
+        };
+        let of_month = |it: &mut Self| { *it }.count().and(it.ordinal()).map(|day| day as i8);
+        if is_in && let Some(count) = self.attempt(ahead) {
+            return Some(Day::Ahead(count));
+        }
+        if is_the && let Some(day) = self.attempt(of_month) {
+            return Some(Day::OfMonth(day));
+        }
         (self.eat("today").map(|()| Day::Today))
-            .or_else(|| self.eat("tomorrow").map(|()| Day::Tomorrow))
+            .or_else(|| self.eat("tomorrow").map(|()| Day::Ahead(1)))
             .or_else(|| self.weekday().map(|day| Day::Weekday(day, is_next)))
     }
 }
@@ -136,7 +163,8 @@ fn days(day: Option<Day>, today: Date) -> Vec<Date> {
     match day {
         None => ahead(0..=1).collect(),
         Some(Day::Today) => vec![today],
-        Some(Day::Tomorrow) => ahead(1..=1).collect(),
+        Some(Day::Ahead(count)) => ahead(count as i32..=count as i32).collect(),
+        Some(Day::OfMonth(day)) => ahead(0..=62).filter(|date| date.day() == day).collect(),
         Some(Day::Weekday(day, is_next)) => {
             ahead(is_next.into()..=7).filter(|date| date.weekday().to_monday_zero_offset() as u8 == day).collect()
         }

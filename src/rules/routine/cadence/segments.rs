@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::atoms::Atom;
+use super::atoms::{Atom, Expected};
 use super::cursor::Cursor;
 use super::words::{Token, lexemes};
 use crate::model::text::listed;
@@ -75,16 +75,22 @@ impl Segment {
 pub fn segments(text: &str) -> Vec<Segment> {
     let lexemes = lexemes(text);
     let (mut cursor, mut done, mut open) = (Cursor(&lexemes), Vec::new(), Vec::new());
-    let mut is_zone_expected = false;
+    let mut expected = Expected::No;
     while let Some((first, rest)) = cursor.0.split_first() {
         let before = cursor.0;
         let is_alone = open.is_empty() && rest.first().is_none_or(|next| next.token == Token::Break);
         // In "every 2h: Central logs" the word is no zone, as it is in "9am (ET)".
-        if let Some(atoms) = cursor.atoms(if open.is_empty() { is_alone } else { is_zone_expected }) {
+        let here = match expected {
+            Expected::No if is_alone => Expected::Apart,
+            _ if open.is_empty() && !is_alone => Expected::No,
+            expected => expected,
+        };
+        if let Some(atoms) = cursor.atoms(here) {
             let read = &before[..before.len() - cursor.0.len()];
             let span = first.span.start..read.last().map_or(first.span.end, |last| last.span.end);
             let is_translated = read.iter().any(|lexeme| lexeme.is_translated);
-            is_zone_expected = matches!(atoms[0], Atom::At(..) | Atom::Between(..) | Atom::Cron(_));
+            let is_time = matches!(atoms[0], Atom::At(..) | Atom::Between(..) | Atom::Cron(_));
+            expected = if is_time { Expected::AfterTime } else { Expected::No };
             open.extend(atoms.into_iter().map(|it| Piece { item: Item::Atom(it), span: span.clone(), is_translated }));
             continue;
         }
@@ -98,7 +104,7 @@ pub fn segments(text: &str) -> Vec<Segment> {
             Token::Word(word) => word.clone(),
             _ => "0".to_owned(),
         };
-        is_zone_expected = listed("are timezone zone", &word);
+        expected = if listed("are timezone zone", &word) { Expected::AfterTime } else { Expected::No };
         open.push(Piece { item: Item::Word(word), span: first.span.clone(), is_translated: first.is_translated });
     }
     done.push(Segment(open));

@@ -8,7 +8,7 @@ use super::{DENIALS, RULE_WORDS, Reading, resolve};
 use crate::model::text::listed;
 
 /// Before a cadence, these show that it belongs to something else: "check that the backup runs every night".
-const RELATERS: &str = "that which whether if unless when is are was were be been runs ran fires should must will can has \
+const RELATERS: &str = "that which who why whether if unless when is are was were be been runs ran fires should must will can has \
     have gets comes arrives happens resets expires updates refreshes scheduled set sure ensure verify confirm expect \
     least limit to from of for since by";
 const WORK: &str = "check review run scan send remind summarize summarise look monitor watch report read verify tell alert \
@@ -41,8 +41,10 @@ pub fn is_work_verb(word: &str) -> bool {
 
 pub fn in_sentence(text: &str) -> Option<Statement> {
     let segments = segments(text);
-    let (place, span, reading) =
-        leading(text, &segments).or_else(|| after_label(&segments)).or_else(|| inside(&segments))?;
+    let (place, span, reading) = leading(text, &segments)
+        .or_else(|| after_label(&segments))
+        .or_else(|| in_label(&segments))
+        .or_else(|| inside(&segments))?;
     let marks = |c: char| c.is_whitespace() || ":：,，-–—)）]*_|".contains(c);
     let (before, after) = (&text[..span.start], &text[span.end..]);
     let after =
@@ -73,7 +75,7 @@ fn goes_on(rest: &[Piece]) -> bool {
     first.is_some_and(|it| it.is("except excluding but until") || (it.is("0") && rest[0].is("at on")))
         || first
             .and_then(Piece::word)
-            .is_some_and(|it| super::zones::is_unread(it) || super::foreign::is_untranslated(it))
+            .is_some_and(|it| super::zones::is_unread(it) || super::foreign::goes_on_with_a_time(it))
         || (first.is_some_and(|it| it.is("during")) && super::stray::leftover(&segment).is_some())
 }
 
@@ -96,7 +98,7 @@ fn leading(text: &str, segments: &[Segment]) -> Option<Found> {
                 Some(Atom::Adverb(_) | Atom::Around(_) | Atom::Days(_) | Atom::Nth(..) | Atom::Habit | Atom::Beat)
             ) && !it.is_translated
         };
-        let is_opened = rest.first().is_some_and(|it| it.is("on in"));
+        let is_opened = rest.first().is_some_and(|it| it.is("on in @"));
         if count > 0 && (is_opened || !rest[..count].iter().all(|it| it.word().is_some() || is_adjective(it))) {
             lead.push(Segment(rest[..count].to_vec()));
             rest = &rest[count..];
@@ -119,6 +121,16 @@ fn after_label(segments: &[Segment]) -> Option<Found> {
     let reading = resolve(&segments[..end]).filter(|_| segments[..at].iter().all(is_name))?;
     let is_over = !segments.get(end).is_some_and(|next| goes_on(&next.0));
     is_over.then_some((Place::AfterLabel, span(&segments[at].0[0], segments[end - 1].0.last()?), reading))
+}
+
+/// "Monthly review: check the skills". The phrase is left in the name.
+fn in_label(segments: &[Segment]) -> Option<Found> {
+    let [label, work, ..] = segments else { return None };
+    let is_label = matches!(label.0[0].atom(), Some(Atom::Adverb(_))) && label.0.len() <= 4;
+    let end = label.0.last()?.span.end;
+    let reading =
+        resolve(&segments[..1]).filter(|_| is_label && work.0[0].is(WORK) && work.atoms().next().is_none())?;
+    Some((Place::AfterLabel, end..end, reading))
 }
 
 fn inside(segments: &[Segment]) -> Option<Found> {

@@ -10,6 +10,7 @@ use super::{Frame, foreign, zones};
 
 const CAPS: &str = "max maximum most limit cap exceed up more after within";
 const COUNTED: &str = "times x runs turns iterations passes attempts tries retries rounds tokens dollars usd per";
+const NUMBERS: &str = "0 two three four five six seven eight nine ten eleven twelve fifteen twenty thirty fifty";
 const UNITS: &str = "m min mins minute minutes h hr hrs hour hours d day days week weeks month months";
 
 #[derive(Debug, Clone, PartialEq)]
@@ -57,6 +58,8 @@ fn asks_for_a_time(pieces: &[Piece], at: usize) -> bool {
         Atom::Beat | Atom::Habit => false,
         Atom::Every(_) | Atom::Cron(_) | Atom::At(..) | Atom::Between(..) | Atom::Except(_) | Atom::Zone(_) => true,
         // "the daily log" is a thing.
+        // "Weekly review: …"
+        Atom::Adverb(_) if at == 0 && pieces.len() == 2 => true,
         Atom::Adverb(_) => {
             pieces[at].is_translated || (next.is_none_or(|it| !it.is_other()) && !follows("the a my our"))
         }
@@ -78,7 +81,7 @@ pub(super) fn leftover(segment: &Segment) -> Option<(Range<usize>, bool)> {
         let is = |step: usize, list: &str| pieces.get(at + step).is_some_and(|it| it.is(list));
         let through = |step: usize, is_limit| Some((pieces[at].span.start..pieces[at + step].span.end, is_limit));
         let word = pieces[at].word()?;
-        let number = (1..=2).find(|step| is(*step, "0"));
+        let number = (1..=2).find(|step| is(*step, NUMBERS));
         let noun = |from: usize, list: &str| (from + 1..=from + 2).find(|step| is(*step, list));
         match word {
             _ if is(0, CAPS)
@@ -92,7 +95,23 @@ pub(super) fn leftover(segment: &Segment) -> Option<(Range<usize>, bool)> {
                 through(step, true)
             }
             "stop" | "quit" | "expire" | "expires" if is(1, "after") && is(2, "0 a an one") => through(2, true),
-            "0" | "two" | "three" | "four" | "five" | "ten" if is(1, "times") => through(1, true),
+            _ if is(0, NUMBERS) && is(1, "times") => through(1, true),
+            "twice" | "thrice" if at + 1 == pieces.len() => through(0, true),
+            "x" if is(1, "0") && at + 2 == pieces.len() => through(1, true),
+            "for"
+                if is(1, "the")
+                    && is(2, "rest")
+                    && is(3, "of")
+                    && let Some(step) = noun(3, "day night week") =>
+            {
+                through(step, true)
+            }
+            "between" if is(1, "0") && is(2, "and") && is(3, "0") && at + 4 == pieces.len() => through(3, false),
+            "at" | "around" if at == 0 && is(1, "0") => through(1, false),
+            "quarter" | "half" if is(1, "to past") && is(2, NUMBERS) => through(2, false),
+            "before" | "after" if at == 0 && is(1, "breakfast lunch dinner bed bedtime work") => through(1, false),
+            "every" if matches!(pieces.get(at + 1).and_then(Piece::atom), Some(Atom::Nth(..))) => through(1, false),
+            "each" if is(1, "quarter") => through(1, false),
             "only" | "just" | "run" if is(1, "once twice") && !has_cadence && pieces.len() > 2 => through(1, true),
             // "Mail (30m)", "15-minute checks"
             "0" if is(1, UNITS) && (pieces.len() == 2 || is(2, "check checks tasks loop cycle interval intervals")) => {

@@ -92,6 +92,11 @@ fn days_zones_parts_of_the_day_and_crons() {
         ("cron 0 23 * * *, Asia/Tokyo", &["Nightly (23:00 JST cron)", "Daily at 23:00 Asia/Tokyo"]),
         ("cron 0 9 * * *, Etc/GMT-8", &["Daily at 09:00 UTC+8", "Daily at 9am (GMT+08:00)"]),
         ("every 1h, within 09:00-17:00, Europe/Berlin", &["Hourly, 9am-5pm CET", "Hourly (9:00-5:00 CEST)"]),
+        ("cron 0 6 * * *, Etc/GMT-2", &["Daily at 06:00 +02:00", "Daily at 06:00 +0200"]),
+        ("cron 0 9 * * *, Etc/GMT+5", &["Daily at 09:00 -05:00"]),
+        ("cron 0 6 * * *, Europe/London", &["Rates (daily at 6am London)", "Rates (daily at 6am, London)"]),
+        ("cron 45 17 * * *", &["Daily at 17.45", "Daily at 17h45"]),
+        ("every 3h", &["Links (3-hourly)"]),
         ("cron 0 9 1 * *", &["Invoices (Monthly, 1st)", "On the first of every month"]),
         ("cron 0 17 L * *", &["Last day of the month at 5pm"]),
         ("cron 0 9 * * mon#1", &["Monthly (first Monday)"]),
@@ -109,6 +114,7 @@ fn words_of_time_that_are_left_over_make_a_reading_partial() {
         "Hourly (max 3 times)",
         "Mail (every 2h, office hours)",
         "Backup (3am, once)",
+        "3x daily (9, 13, 17)",
     ] {
         assert!(matches!(in_heading(text), Heard::Clear(it) if it.is_partial), "{text}: {}", heard(text));
     }
@@ -164,6 +170,10 @@ fn what_is_half_understood_is_no_cadence() {
             "Update daily notes",
             "Market hours",
             "15-minute checks",
+            "Mail (hourly at :15)",
+            "Every 3rd heartbeat",
+            "Before bed",
+            "Check the nightly build",
             "Mail (30m)",
             "Daily (until 2027-03-01)",
             "Weekdays (Monday - Friday)",

@@ -52,8 +52,17 @@ pub fn lexemes(text: &str) -> Vec<Lexeme> {
             _ if starts_chunk && let Some((token, length)) = cron(rest).or_else(|| name(rest)) => {
                 (vec![token], length, false)
             }
+            // The offset of "09:00 -05:00", and the minute of "at :15", which is no hour.
+            '-' if before == ' ' && rest.starts_with("-0") => {
+                (vec![word("utc"), Token::Dash { spaced: false }], 1, false)
+            }
+            ':' if before == ' ' && rest[first_length(rest)..].starts_with(|c: char| c.is_ascii_digit()) => {
+                (vec![Token::Number(-1.0)], first_length(rest), false)
+            }
             '0'..='9' => {
-                let (token, length) = number(rest);
+                let follows =
+                    |it: &str| matches!(found.last(), Some(Lexeme { token: Token::Word(word), .. }) if word == it);
+                let (token, length) = number(rest, follows("at"));
                 (vec![token], length, false)
             }
             _ if let Some((count, length)) = foreign::numeral(rest) => (vec![Token::Number(count)], length, true),
@@ -167,7 +176,7 @@ fn without_numbering(text: &str) -> &str {
 }
 
 /// The number, date or time of day that `text` starts with, and its length.
-fn number(text: &str) -> (Token, usize) {
+fn number(text: &str, is_announced: bool) -> (Token, usize) {
     let head: String = text.chars().map(narrow).take(24).take_while(char::is_ascii).collect::<String>().to_lowercase();
     let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
     let whole = digits(&head);
@@ -186,8 +195,8 @@ fn number(text: &str) -> (Token, usize) {
             (Token::Date(date), 10 + usize::from(head[10..].starts_with('t')))
         }
         (Some(b':'), Ok(hour)) if more == 2 => (clock(hour), if after.starts_with(":00") { end + 3 } else { end }),
-        (Some(b'.'), Ok(hour)) if more == 2 && has_half() => (clock(hour), end),
-        (Some(b'.' | b','), _) if more == 1 => {
+        (Some(b'.' | b'h'), Ok(hour)) if more == 2 && (is_announced || has_half()) => (clock(hour), end),
+        (Some(b'.' | b','), _) if more == 1 || (more == 2 && head.as_bytes()[whole] == b'.') => {
             (Token::Number(head[..end].replace(',', ".").parse().unwrap_or(0.0)), end)
         }
         _ => (Token::Number(head[..whole].parse().unwrap_or(0.0)), whole),

@@ -19,7 +19,8 @@ const OBJECTS: &str = "all it the this that my every everything them loop loops 
     active running current now please";
 
 pub fn refuse(words: &[Piece]) -> Result<(), Diagnostic> {
-    let Some((first, rest)) = words.split_first() else { return Ok(()) };
+    let polite = words.iter().take_while(|word| word.is("please ok okay now just")).count();
+    let Some((first, rest)) = words[polite..].split_first() else { return Ok(()) };
     let named: Vec<_> = rest.iter().filter(|word| !word.is(OBJECTS)).collect();
     let is_control = match named[..] {
         [] => true,

@@ -21,15 +21,25 @@ const WITH_VALUE: [&str; 10] = [
 const SWITCHES: [&str; 6] = ["--worktree", "--dry-run", "--toml", "--json", "--replace", "--help"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Flags(BTreeMap<&'static str, String>);
+pub struct Flags {
+    values: BTreeMap<&'static str, String>,
+    /// Those that follow a slash command, and may have been meant for it.
+    doubtful: Vec<&'static str>,
+}
 
 impl Flags {
     pub fn get(&self, flag: &str) -> Option<&str> {
-        self.0.get(flag).map(String::as_str)
+        self.values.get(flag).map(String::as_str)
     }
 
     pub fn has(&self, flag: &str) -> bool {
-        self.0.contains_key(flag)
+        self.values.contains_key(flag)
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.doubtful
+            .iter()
+            .map(|flag| format!("{flag} is taken as loopd's; if it is the command's, put the command in quotes"))
     }
 }
 
@@ -65,7 +75,10 @@ pub fn split(args: &[String]) -> Result<(Flags, Vec<Piece>), Diagnostic> {
                     )
                 })?,
         };
-        if flags.0.insert(flag, value).is_some() && !SWITCHES.contains(&flag) {
+        flags
+            .doubtful
+            .extend((has_command && ["--name", "--model", "--agent", "--dir"].contains(&flag)).then_some(flag));
+        if flags.values.insert(flag, value).is_some() && !SWITCHES.contains(&flag) {
             return Err(Diagnostic::new(format!("{flag} is given twice"), "keep one"));
         }
     }

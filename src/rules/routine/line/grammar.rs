@@ -50,6 +50,14 @@ pub fn read(mut words: Vec<Piece>) -> Result<Sentence, Diagnostic> {
     }
     let is_reminder = prompt.iter().take(3).any(|word| word.is("remind reminder"));
     when.within(&mut prompt, is_reminder)?;
+    let is_bare = |three: &[Piece]| three[0].is("remind") && three[2].is("to about of");
+    let has_condition = prompt.iter().any(|word| word.is("when whenever if once until"));
+    if when == When::default() && goal.is_none() && !has_condition && prompt.windows(3).take(2).any(is_bare) {
+        return Err(Diagnostic::new(
+            "this reminder has no time that can be read",
+            "say when, as in `remind me at 3pm to …`",
+        ));
+    }
     let prompt = Some(join(&prompt)).filter(|prompt| !prompt.is_empty());
     Ok(Sentence { when, prompt, goal: goal.as_deref().map(goal_of).transpose()?, is_reminder })
 }

@@ -5,13 +5,15 @@ use crate::model::fault::Diagnostic;
 use crate::model::period::Period;
 use crate::model::task::{Cadence, Timing};
 use crate::model::text::{listed, quoted};
-use crate::rules::routine::cadence::{self, Heard, Limit, Once};
+use crate::rules::routine::cadence::{self, Heard, Limit, Once, Place};
 
 /// The most words that a phrase takes.
 const LONGEST: usize = 12;
 /// After one of these, a moment may belong to the work: "make the build finish in 5 minutes".
 const RELATERS: &str = "that which whether if what what's who is are was were be make makes finish finishes due expire \
     expires expiring starting scheduled for from since by about of meeting under";
+
+const DOINGS: &str = "runs fires crashes happens fails occurs restarts resets executes triggers breaks";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct When {
@@ -88,6 +90,15 @@ fn drop_start(words: &mut Vec<Piece>, count: usize) {
     words.drain(..count + usize::from(dash));
 }
 
+fn is_verb(piece: &Piece) -> bool {
+    piece.plain().is_some_and(|word| cadence::is_work_verb(&word))
+}
+
+/// As "report the totals" does, and "report is missing" does not.
+fn starts_work(words: &[Piece]) -> bool {
+    words.first().is_some_and(is_verb) && !words.get(1).is_some_and(|it| it.is("is was are were has"))
+}
+
 fn is_closed(piece: &Piece) -> bool {
     piece.text.ends_with([',', ':', ';', '.']) || piece.is("- – —")
 }
@@ -96,18 +107,29 @@ impl When {
     pub fn leading(&mut self, words: &mut Vec<Piece>) -> Result<(), Diagnostic> {
         self.leading_limit(words, false)?;
         self.leading_once(words)?;
+        // Chinese has no spaces to cut a line at.
+        if let Some(word) = words.first_mut().filter(|it| it.plain().is_some() && !it.text.is_ascii())
+            && let Some(it) = cadence::in_sentence(&word.text).filter(|it| it.place == Place::Leads)
+            && it.reading.repeats()
+            && !it.reading.is_each_beat()
+            && !it.rest.is_empty()
+        {
+            return self.take(it.reading.timing, std::mem::replace(&mut word.text, it.rest));
+        }
         let first = words.first().and_then(Piece::plain).unwrap_or_default();
         let Some((count, timing)) = at_start(words, exactly) else {
             let opening = join(&words[..words.len().min(3)]);
             let is_attempt = first == "every" && cadence::in_heading(&opening) == Heard::Unclear;
-            let is_length = first.parse::<Period>().is_ok();
+            // "5 check the mail" has lost its unit.
+            let is_bare = first.parse::<u32>().is_ok() && words.get(1).is_some_and(|it| it.is_command() || is_verb(it));
+            let is_length = first.parse::<Period>().is_ok() || is_bare;
             return if is_attempt || is_length { Err(unreadable(&opening)) } else { Ok(()) };
         };
         let text = join(&words[..count]);
         let next =
             words.get(count).filter(|next| !next.is_command() && !is_closed(&words[count - 1])).and_then(Piece::plain);
         // "daily summary", "every second PR", "3 days of logs"
-        let is_adjective = (count == 1 && first.ends_with("ly") && !next.as_deref().is_some_and(cadence::is_work_verb))
+        let is_adjective = (count == 1 && first.ends_with("ly") && !starts_work(&words[count..]))
             || text.eq_ignore_ascii_case("every second");
         let is_amount =
             first != "every" && next.as_deref().is_some_and(|next| listed("of ago worth before after", next));
@@ -140,14 +162,20 @@ impl When {
     }
 
     fn leading_once(&mut self, words: &mut Vec<Piece>) -> Result<(), Diagnostic> {
-        let Some((count, once)) = at_start(words, once).filter(|_| at_start(words, exactly).is_none()) else {
+        let Some((count, once)) =
+            at_start(words, once).filter(|(count, _)| at_start(words, exactly).is_none_or(|it| it.0 < *count))
+        else {
             return Ok(());
         };
         let (text, next) = (join(&words[..count]), words.get(count));
         let is_set_off = is_closed(&words[count - 1]) || next.is_none_or(|it| it.is_command() || it.plain().is_none());
-        let is_verb = next.and_then(Piece::plain).is_some_and(|it| cadence::is_work_verb(&it));
+
         // "Friday release notes"
-        if once.is_vague() && !is_set_off && !is_verb && !words[0].is("tomorrow tonight on in this next") {
+        if once.is_vague()
+            && !is_set_off
+            && !starts_work(&words[count..])
+            && !words[0].is("tomorrow tonight on in this next")
+        {
             return Ok(());
         }
         if !is_set_off && next.is_some_and(|it| it.is("of worth")) {
@@ -172,7 +200,13 @@ impl When {
         };
         let text = join(&words[start..]);
         // "write the daily", "run it not hourly"
-        if words[..start].last().is_some_and(|word| word.is("the a my our not than")) && self.timing.is_none() {
+        // "fix the job that runs every hour"
+        let is_anothers = match &words[..start] {
+            [.., subject, verb] if verb.is(DOINGS) => !subject.is("the all new ci failed workflow"),
+            [.., last] => last.is("the a my our not than"),
+            [] => false,
+        };
+        if is_anothers && self.timing.is_none() {
             return Err(cadence_or_prompt(&text, &timing));
         }
         // "5m look for mail sent on weekends"
@@ -197,7 +231,10 @@ impl When {
             }
             let rest = &words[start..];
             let ends = |count: usize| rest.get(count).is_none_or(|next| next.is("to that whether if about"));
-            if let Some((count, timing)) = at_start(rest, exactly).filter(|_| is_addressed || rest[0].is("every")) {
+            let is_longer = |count: usize| at_start(rest, once).is_none_or(|it| it.0 <= count);
+            if let Some((count, timing)) =
+                at_start(rest, exactly).filter(|it| (is_addressed || rest[0].is("every")) && is_longer(it.0))
+            {
                 let text = join(&rest[..count]);
                 if !is_addressed || !ends(count) || start > 3 {
                     return Err(cadence_or_prompt(&text, &timing));
@@ -241,7 +278,10 @@ impl When {
         for _ in 0..2 {
             let read = |start: usize| {
                 let before = &words[..start];
-                let is_set_off = before.last().is_some_and(is_closed)
+                let is_to_come =
+                    self.timing.is_some() && join(&words[start..]).to_lowercase().starts_with("for the next ");
+                let is_set_off = is_to_come
+                    || before.last().is_some_and(is_closed)
                     || at_end(before, |at| exactly(&before[at..]).filter(|_| before[at].is("every each"))).is_some();
                 cadence::limit(&plain_text(&words[start..])?, is_set_off).filter(|_| start > 0)
             };
@@ -279,13 +319,19 @@ fn goes_on(rest: &[Piece]) -> bool {
 pub fn opening_cadence(words: &[Piece]) -> Option<String> {
     let mut when = When::default();
     when.leading(&mut words.to_vec()).ok()?;
-    let cadence =
-        when.timing.map(|it| it.1).filter(|it| !it.ends_with("ly") && !it.contains(' ') || words[0].is("every each"));
+    let cadence = when.timing.map(|it| it.1).filter(|it| !it.contains(' ') || words[0].is("every each"));
     cadence.or(when.once.filter(|it| !it.0.is_vague()).map(|it| it.1))
 }
 
 /// A moment that was left among a prompt's words.
 pub fn unused_moment(words: &[Piece]) -> Option<String> {
-    let mut starts = (0..words.len()).filter(|at| words[*at].is("in after tomorrow tonight"));
-    starts.find_map(|start| at_start(&words[start..], once).map(|(count, _)| join(&words[start..start + count])))
+    let is_time = |words: &[Piece]| {
+        let is_deadline = || {
+            words[0].is("within")
+                && plain_text(&words[1..]).is_some_and(|it| cadence::once(&format!("in {it}")).is_some())
+        };
+        (once(words).is_some() || is_deadline()).then_some(())
+    };
+    let mut starts = (0..words.len()).filter(|at| words[*at].is("in after within tomorrow tonight"));
+    starts.find_map(|start| at_start(&words[start..], is_time).map(|(count, ())| join(&words[start..start + count])))
 }
