@@ -22,4 +22,4 @@ mod steering;
 mod subscriptions;
 mod systemd;
 mod tools;
-mod webdriver;
+pub mod webdriver;

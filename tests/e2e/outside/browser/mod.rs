@@ -1,5 +1,7 @@
 //! The dashboard in a real browser.
 
+mod reach;
+
 use serde_json::json;
 
 use super::webdriver::Browser;

@@ -1,0 +1,1 @@
+//! The dashboard with real agents, behind a proxy, and after a restart.
