@@ -63,6 +63,8 @@ pub enum Command {
     Finish(RoutineName, String),
     Retry(Retry),
     Brake,
+    /// Of the brake alone.
+    Release,
     ResumeAll,
 }
 

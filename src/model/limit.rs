@@ -54,6 +54,10 @@ impl Unit {
         if text.contains('$') || text.to_lowercase().contains("usd") { Self::Usd } else { Self::Tokens }
     }
 
+    pub fn read_amount(text: &str) -> Result<Amount, Diagnostic> {
+        Self::read_either(text)?.ok_or_else(|| Diagnostic::new("it takes an amount", "write one such as 500k or '$5'"))
+    }
+
     pub fn read_either(text: &str) -> Result<Option<Amount>, Diagnostic> {
         Self::of(text)
             .read(text)

@@ -83,7 +83,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// Whether `word` is one of the space-separated words of `list`.
 pub fn listed(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
+    list.contains(word) && list.split_whitespace().any(|listed| listed == word)
 }
 
 /// A decimal number times `size`, if that is a whole number.

@@ -1,6 +1,6 @@
 //! A checkout and a branch that one run has to itself.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,17 @@ pub struct Worktree {
     /// Its run has a sandbox that it must not get out of by way of loopd's git.
     #[serde(default)]
     pub is_jailed: bool,
+    /// Why a branch that is kept waits for nobody.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled: Option<Settled>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Settled {
+    MergedByHand,
+    Deleted,
+    Dismissed,
 }
 
 /// What is left of a worktree once its folder has gone.
@@ -114,12 +125,23 @@ pub struct Purpose {
 impl Worktree {
     /// With the remarks for its owner.
     pub fn retired(self, Remains { tip, agents_branches, remarks }: Remains) -> (Self, Vec<String>) {
-        (Self { stage: if tip.is_some() { Stage::Kept } else { Stage::Gone }, tip, agents_branches, ..self }, remarks)
+        let stage = if tip.is_some() { Stage::Kept } else { Stage::Gone };
+        (Self { stage, tip, agents_branches, settled: None, ..self }, remarks)
     }
 
     /// Its run's own, under `runs/`.
     pub fn run_folder(&self) -> PathBuf {
         self.attic.with_file_name("").components().collect()
+    }
+
+    /// By loopd or by hand.
+    pub fn is_merged(&self) -> bool {
+        self.stage == Stage::Merged || (self.stage, self.settled) == (Stage::Kept, Some(Settled::MergedByHand))
+    }
+
+    /// The owner's, on this machine.
+    pub fn checkout(&self) -> &Path {
+        self.away.as_ref().map_or(&self.repository, |away| &away.checkout)
     }
 
     /// Its folder is still on a worker.

@@ -59,6 +59,33 @@ impl Ops<'_> {
     /// Puts back in the queue a loop that a limit or its owner stopped, or that has been told something since its end.
     /// A fan-out goes on with the items that were stopped, or else makes its `reduce` again.
     pub fn reopen(self, id: RunId, extension: Extension) -> Result<()> {
+        let (run, progress) = (self.db.run(id)?, self.db.progress(id)?);
+        let is_cancelled = run.outcome == Some(Outcome::Cancelled);
+        let (looping, allowance) = self.terms_of_reopening(id, extension, false)?;
+        if let Some(mut progress) = progress {
+            self.db.tell(id, progress.passes.started, progress.extend(&looping, extension), self.now)?;
+            self.db.save_progress(id, &progress)?;
+        }
+        self.db.save_allowance(id, &allowance)?;
+        self.db.advance(id, &Event::Reopen, None, self.now)?;
+        let stopped = self.db.children(id)?.into_iter().filter(|it| it.outcome == Some(Outcome::Cancelled));
+        // `loopctl run` starts only the items that have had no run.
+        for child in stopped.filter_map(|it| it.run).filter(|_| is_cancelled && run.trigger != Cause::Foreground) {
+            match self.db.attempt(|| self.reopen(child, Extension::default())) {
+                Err(fault) if fault.kind == FaultKind::Refused => {}
+                reopened => reopened?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The loop that it would go on as, and what it could then spend. It changes nothing.
+    pub fn terms_of_reopening(
+        self,
+        id: RunId,
+        extension: Extension,
+        is_to_be_told: bool,
+    ) -> Result<(Loop, Vec<Limit>)> {
         let (run, name) = (self.db.run(id)?, &self.routine.name);
         let is_cancelled = run.outcome == Some(Outcome::Cancelled);
         let looping = match &self.routine.each {
@@ -69,7 +96,8 @@ impl Ops<'_> {
         // One that was stopped in the queue has no progress yet.
         let is_unbegun = is_cancelled && run.started_at.is_none() && run.trigger != Cause::Event;
         let (progress, is_limited) = (self.db.progress(id)?, self.db.has_progress(id)?);
-        let is_told = !self.db.words(id, progress.as_ref().map(|it| it.steering.heard).unwrap_or_default())?.is_empty();
+        let is_told = is_to_be_told
+            || !self.db.words(id, progress.as_ref().map(|it| it.steering.heard).unwrap_or_default())?.is_empty();
         let may_go_on = run.state == RunState::Ended && (is_unbegun || is_limited || (is_told && progress.is_some()));
         let Some(looping) = looping.filter(|_| may_go_on) else {
             let what = if is_told { "a loop that can go on" } else { "a loop that a limit stopped" };
@@ -111,21 +139,7 @@ impl Ops<'_> {
                 false => fault.fix("raise that limit, or wait for its next window"),
             });
         }
-        if let Some(mut progress) = progress {
-            self.db.tell(id, progress.passes.started, progress.extend(&looping, extension), self.now)?;
-            self.db.save_progress(id, &progress)?;
-        }
-        self.db.save_allowance(id, &allowance)?;
-        self.db.advance(id, &Event::Reopen, None, self.now)?;
-        let stopped = self.db.children(id)?.into_iter().filter(|it| it.outcome == Some(Outcome::Cancelled));
-        // `loopctl run` starts only the items that have had no run.
-        for child in stopped.filter_map(|it| it.run).filter(|_| is_cancelled && run.trigger != Cause::Foreground) {
-            match self.db.attempt(|| self.reopen(child, Extension::default())) {
-                Err(fault) if fault.kind == FaultKind::Refused => {}
-                reopened => reopened?,
-            }
-        }
-        Ok(())
+        Ok((looping, allowance))
     }
 }
 

@@ -16,7 +16,6 @@ use crate::model::schedule_state::Phase;
 use crate::model::since::Since;
 use crate::model::text::{counted, one_line};
 use crate::model::tokens::Spend;
-use crate::model::worktree::Stage;
 use crate::rules::lifecycle::{State, Wait};
 use crate::system::os::clock;
 use crate::system::store::Failures;
@@ -65,12 +64,15 @@ pub struct DigestLine {
     pub text: String,
     /// What to do about it.
     pub command: String,
+    #[serde(skip)]
+    pub waits_to_be_merged: bool,
 }
 
 impl DigestLine {
     fn new(routine: Option<&RoutineName>, run: Option<RunId>, text: &str, command: &str) -> Self {
         let text = routine.map_or_else(|| text.to_owned(), |name| format!("{name}: {text}"));
-        Self { routine: routine.cloned(), run, text: one_line(&text, MAX_TEXT), command: format!("loopctl {command}") }
+        let (text, command) = (one_line(&text, MAX_TEXT), format!("loopctl {command}"));
+        Self { routine: routine.cloned(), run, text, command, waits_to_be_merged: false }
     }
 
     fn of(run: &Run, text: &str, verb: &str) -> Self {
@@ -104,7 +106,8 @@ impl Reports {
                 needs_you: Section::of(self.needs(&view)?, Ok),
                 delivered: Section::of(night.delivered, |id| delivered(&view, id)),
                 failed: Section::of(night.failures, |it| failed(&view, &it)),
-                older_branches: view.db.idle_worktrees(Stage::Kept)?.into_iter().filter(is_older).count() as u64,
+                older_branches: view.db.unsettled_worktrees()?.into_iter().map(|tree| tree.run).filter(is_older).count()
+                    as u64,
                 usage: night.usage.iter().map(|row| row.spend).reduce(|sum, it| sum + it).unwrap_or_default(),
                 quota: super::quota::quotas(view.db, &self.config, None, until)?,
                 dearest: night.usage.into_iter().take(DEAREST).collect(),
@@ -178,11 +181,10 @@ fn delivered(view: &View<'_>, id: RunId) -> Result<DigestLine> {
         _ => format!(": {}", run.gist()),
     };
     let how = how + &run.pr_url.as_ref().map(|url| format!("; {url}")).unwrap_or_default();
-    Ok(DigestLine::of(
-        &run,
-        &format!("{}{how}", run.label()),
-        if run.branch.is_some() && run.pr_url.is_none() { "merge" } else { "show" },
-    ))
+    let waits =
+        run.branch.is_some() && run.pr_url.is_none() && view.db.worktree(id)?.is_some_and(|it| it.settled.is_none());
+    let line = DigestLine::of(&run, &format!("{}{how}", run.label()), if waits { "merge" } else { "show" });
+    Ok(DigestLine { waits_to_be_merged: waits, ..line })
 }
 
 fn failed(view: &View<'_>, Failures { count, latest }: &Failures) -> Result<DigestLine> {

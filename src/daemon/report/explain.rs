@@ -132,11 +132,20 @@ fn worst_day(limits: &[Limit], runs: Option<u64>, price: Option<&Price>) -> Opti
 }
 
 pub fn explain(parsed: &Parsed, config: &Config, places: &Places, now: Timestamp) -> Explanation {
+    explain_with(parsed, parsed.routine.checklist().and_then(|file| load::checklist(file).ok()), config, places, now)
+}
+
+pub fn explain_with(
+    parsed: &Parsed,
+    checklist: Option<Checklist>,
+    config: &Config,
+    places: &Places,
+    now: Timestamp,
+) -> Explanation {
     let Parsed { routine, warnings, .. } = parsed;
     let table = Timetable::new(routine, &phases::fresh(routine, now, &config.timezone), &config.timezone);
     let next: Vec<_> = table.starts(None).take(3).collect();
     let limits = budget::limits(routine, config);
-    let checklist = routine.checklist().and_then(|file| load::checklist(file).ok());
     // A worker has agents and keys of its own.
     let is_here = routine.pool.is_none();
     let runs = runs_a_day(&table, checklist.as_ref(), now);

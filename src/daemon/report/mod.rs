@@ -8,6 +8,7 @@ mod experiments;
 mod explain;
 mod fallback;
 pub mod line;
+mod offers;
 mod overview;
 mod quota;
 mod replies;
@@ -30,11 +31,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent::AgentExplanation;
 pub use self::changes::{Change, Seen};
-pub use self::digest::Digest;
+pub use self::digest::{Digest, DigestLine};
 pub use self::experiments::{Experiments, Row};
-pub use self::explain::{EachExplanation, Explanation, WorstDay, explain};
+pub use self::explain::{EachExplanation, Explanation, WorstDay, explain, explain_with};
 pub use self::fallback::FallbackExplanation;
-pub use self::overview::Waiting;
+pub use self::offers::Offers;
 pub use self::quota::QuotaStatus;
 pub use self::replies::HasReplies;
 pub use self::setup::{AgentSetup, ChannelSetup, SandboxSetup, Setup};
@@ -57,7 +58,6 @@ use crate::model::run::{Cause, Ending, Outcome, Pass, Run, RunState, WaitsFor};
 use crate::model::schedule_state::RoutineState;
 use crate::model::since::Since;
 use crate::model::story::Entry;
-use crate::model::worktree::Stage;
 use crate::rules::lifecycle::OpenRun;
 use crate::rules::routine;
 use crate::rules::schedule::Timetable;
@@ -245,7 +245,7 @@ impl Reports {
         let (meter, pass_details, folder) =
             (metering.map(|it| it.meter), view.db.passes(run.id)?, self.places.run(run.id));
         let story = view.db.story(run.id)?;
-        let merged = view.db.worktree(run.id)?.is_some_and(|tree| tree.stage == Stage::Merged);
+        let merged = view.db.worktree(run.id)?.is_some_and(|tree| tree.is_merged());
         Ok(RunDetail {
             merged,
             held: view.db.held(run.id)?.is_some(),

@@ -1,39 +1,44 @@
 //! Small answers that go round the reports, on a page or in a shell.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
-use super::Reports;
+use super::{Explanation, Reports, explain};
 use crate::model::fault::Result;
 use crate::model::id::{RoutineName, RunId};
 use crate::model::limit::Gauge;
 use crate::model::notice::Item;
 use crate::model::run::{Outcome, Run, RunState};
-use crate::model::worktree::Stage;
-use crate::rules::budget;
+use crate::model::worktree::Worktree;
+use crate::rules::{budget, routine};
 use crate::system::os::clock;
 use crate::system::store::Replies;
 
 #[derive(Serialize)]
 pub struct Header {
-    /// With the requests that are read and still open.
     pub unread: u64,
-    pub brake: bool,
+    pub brake: Option<Brake>,
     pub trouble: Option<String>,
 }
 
-/// What waits for a person.
-pub struct Waiting {
-    pub requests: Vec<Item>,
-    /// Those whose branches are not merged, newest first.
-    pub to_merge: Vec<Run>,
+/// What goes on in spite of it.
+#[derive(Serialize)]
+pub struct Brake {
+    pub freed: Vec<RoutineName>,
+    /// Runs of other routines that are still at work.
+    pub stopping: usize,
 }
 
 impl Reports {
     pub fn header(&self) -> Result<Header> {
         self.read(|db| {
-            let read_and_open = db.requests()?.iter().filter(|item| item.read).count() as u64;
+            let brake = || -> Result<_> {
+                let (freed, running) = (db.freed_routines()?, db.open_runs_in(RunState::Running)?);
+                Ok(Brake { stopping: running.iter().filter(|run| !freed.contains(&run.routine)).count(), freed })
+            };
             let trouble = self.health.as_ref().and_then(|health| health.trouble.clone());
-            Ok(Header { unread: db.unread()? + read_and_open, brake: db.is_braked()?, trouble })
+            Ok(Header { unread: db.unread()?, brake: db.is_braked()?.then(brake).transpose()?, trouble })
         })
     }
 
@@ -42,14 +47,29 @@ impl Reports {
         self.read(|db| db.requests())
     }
 
-    pub fn waiting(&self, most: usize) -> Result<Waiting> {
+    /// The runs whose branches wait to be merged, newest first, each with its repository.
+    pub fn to_merge(&self) -> Result<Vec<(Run, PathBuf)>> {
         // Work that was rejected or stopped can still be merged from its own page.
-        let is_wanted = |run: &Run| run.outcome != Some(Outcome::Cancelled);
+        let is_wanted = |(run, _): &(Run, _)| run.outcome != Some(Outcome::Cancelled);
         self.read(|db| {
-            let kept = db.idle_worktrees(Stage::Kept)?.into_iter().rev().take(most);
-            let to_merge = kept.filter_map(|id| db.run_with(id, Replies::Brief).ok()).filter(is_wanted).collect();
-            Ok(Waiting { requests: db.requests()?, to_merge })
+            let with_run =
+                |tree: Worktree| Some((db.run_with(tree.run, Replies::Brief).ok()?, tree.checkout().to_owned()));
+            Ok(db.unsettled_worktrees()?.into_iter().filter_map(with_run).filter(is_wanted).collect())
         })
+    }
+
+    pub fn count_items(&self, with_read: bool) -> Result<u64> {
+        self.read(|db| if with_read { db.count_items() } else { db.unread() })
+    }
+
+    pub fn inbox_from(&self, with_read: bool, skipped: u32, limit: u32) -> Result<Vec<Item>> {
+        self.read(|db| db.inbox_from(with_read, skipped, limit))
+    }
+
+    /// The routine as it was accepted.
+    pub fn explanation(&self, name: &RoutineName) -> Result<Explanation> {
+        let snapshot = self.read(|db| db.snapshot(name, db.named(name)?.revision))?;
+        Ok(explain(&routine::parse(&snapshot)?, &self.config, &self.places, clock::now()))
     }
 
     /// Of each routine's latest runs, oldest first.
@@ -59,10 +79,6 @@ impl Reports {
         most: u32,
     ) -> Result<Vec<Vec<(RunId, Outcome)>>> {
         self.read(|db| routines.map(|name| db.outcomes(name, most)).collect())
-    }
-
-    pub fn can_continue(&self, run: &Run) -> Result<bool> {
-        Ok(run.state == RunState::Ended && self.read(|db| db.has_progress(run.id))?)
     }
 
     pub fn shared_gauges(&self) -> Result<Vec<Gauge>> {

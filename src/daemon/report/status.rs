@@ -11,7 +11,7 @@ use super::{QuotaStatus, Reports, TaskTimes, TriggerStatus, View};
 use crate::daemon::ops::Ops;
 use crate::model::check::GoalState;
 use crate::model::fault::{Fault, FaultKind, Result};
-use crate::model::id::{Revision, RoutineName};
+use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::limit::{Gauge, Window};
 use crate::model::period::{Instant, Period};
 use crate::model::routine::{Format, Routine, Snapshot, Trigger};
@@ -68,6 +68,9 @@ pub struct RoutineStatus {
     pub expires_at: Option<Timestamp>,
     /// The run that ended last.
     pub last_run: Option<Box<Run>>,
+    /// The last run that went wrong, until one succeeds.
+    #[serde(default)]
+    pub trouble: Option<Trouble>,
     /// The run at work, else the oldest that has not ended.
     pub open_run: Option<Box<Run>>,
     /// The children of a fan-out that have begun and not ended.
@@ -89,6 +92,28 @@ pub struct RoutineStatus {
     pub damaged: Option<String>,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Trouble {
+    pub run: RunId,
+    pub outcome: Outcome,
+    pub reason: String,
+}
+
+impl Trouble {
+    fn of(run: &Run) -> Option<Self> {
+        let outcome =
+            run.outcome.filter(|it| it.is_failure() || matches!(it, Outcome::OverBudget | Outcome::Interrupted))?;
+        Some(Self { run: run.id, outcome, reason: run.gist().to_owned() })
+    }
+
+    fn since_last_success(view: &View<'_>, last: &Run) -> Result<Option<Self>> {
+        if !matches!(last.outcome, Some(Outcome::Skipped | Outcome::Cancelled)) {
+            return Ok(Self::of(last));
+        }
+        Ok(view.db.last_telling(&last.routine)?.map(|id| view.brief_run(id)).transpose()?.as_ref().and_then(Self::of))
+    }
+}
+
 impl RoutineStatus {
     /// Its status line, else the most telling thing about its last run.
     pub fn remark(&self) -> &str {
@@ -98,6 +123,7 @@ impl RoutineStatus {
         self.damaged
             .as_deref()
             .or(at_work)
+            .or(self.trouble.as_ref().map(|it| &*it.reason))
             .or(went_wrong.map(Run::gist))
             .or(finished)
             .or(self.last_run.as_deref().and_then(Run::denial))
@@ -213,7 +239,8 @@ impl Reports {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
-        let warning = routine.as_ref().map(|it| warning(db, it, open_run.as_ref(), last_run.as_ref())).transpose()?;
+        let trouble = last_run.as_ref().map(|last| Trouble::since_last_success(view, last)).transpose()?.flatten();
+        let warning = routine.as_ref().map(|it| warning(db, it, open_run.as_ref(), trouble.as_ref())).transpose()?;
         let goal = match last_run.as_ref().filter(|run| run.skip == Some(Skip::Done) && open_run.is_none()) {
             Some(run) => Some(GoalState { holds: true, found: run.reason.clone().unwrap_or_default() }),
             None if routine.iter().flat_map(Routine::goals).next().is_none() => None,
@@ -226,6 +253,7 @@ impl Reports {
         let held = asking.map(|run| format!("its due times are skipped until run {} has your answer", run.id));
         Ok(RoutineStatus {
             goal,
+            trouble,
             warning: warning.flatten(),
             tasks: tasks.iter().map(|task| TaskTimes::of(task, now, own_zone)).collect(),
             budget: gauges,
@@ -268,6 +296,7 @@ fn unreadable(db: Db<'_>, name: RoutineName, fault: &Fault) -> RoutineStatus {
         next_at: None,
         expires_at: None,
         last_run: None,
+        trouble: None,
         open_run: None,
         goal: None,
         file: None,
@@ -280,10 +309,10 @@ fn unreadable(db: Db<'_>, name: RoutineName, fault: &Fault) -> RoutineStatus {
     }
 }
 
-fn warning(db: Db<'_>, routine: &Routine, open: Option<&Run>, last: Option<&Run>) -> Result<Option<Warning>> {
+fn warning(db: Db<'_>, routine: &Routine, open: Option<&Run>, trouble: Option<&Trouble>) -> Result<Option<Warning>> {
     let Some(open) = open else {
-        let stalled = last.filter(|run| run.outcome == Some(Outcome::Stalled) && routine.uses_agent());
-        return Ok(stalled.map(|run| Warning { kind: Symptom::Stall, text: format!("run {} stalled", run.id) }));
+        let stalled = trouble.filter(|it| it.outcome == Outcome::Stalled && routine.uses_agent());
+        return Ok(stalled.map(|it| Warning { kind: Symptom::Stall, text: format!("run {} stalled", it.run) }));
     };
     let silent = db.silence(&conversation_key(&routine.name, None))?;
     Ok(db

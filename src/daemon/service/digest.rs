@@ -46,6 +46,7 @@ impl Service {
             }
             (Some(daily), Some(told_to)) if told_to < last_at(daily.at, now, &config.timezone) => {
                 let since = Since::At(Moment::Exact(told_to.min(Period::hours(24).before(now))));
+                self.look_at_branches().await?;
                 let digest = self.report(move |reports| reports.digest(Some(since))).await?;
                 let message = Message::new(Kind::Digest, "loopd: digest", digest.lines(str::to_owned).join("\n"), now);
                 let (config, to) = (Arc::clone(config), daily.to.clone());

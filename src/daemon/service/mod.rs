@@ -4,9 +4,11 @@
 mod attach;
 pub mod branches;
 mod digest;
+mod edit;
 mod foreground;
 mod hooks;
 pub mod import;
+mod outlook;
 mod publish;
 mod publisher;
 mod routines;
@@ -16,9 +18,11 @@ mod tokens;
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 pub use self::attach::{Attachment, Presence};
+pub use self::edit::{EditRequest, RoutineText};
 pub use self::foreground::Foreground;
 pub use self::routines::{AddReply, AddRequest, LineRequest};
 pub use self::start::{Daemon, work_for_pool};
@@ -30,8 +34,11 @@ use super::{engine, ops, run};
 use crate::model::config::Config;
 use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{RoutineName, RunId, Target};
+use crate::model::notice::ItemId;
+use crate::model::remedy::Remedy;
 use crate::model::run::{Cause, Outcome};
 use crate::model::steering::Steer;
+use crate::model::story::Word;
 use crate::system::os::clock;
 use crate::system::os::lock::Lock;
 use crate::system::os::places::Places;
@@ -43,6 +50,7 @@ pub struct Service {
     pub places: Arc<Places>,
     store: Store,
     engine: Option<Handle>,
+    looks: outlook::Looks,
 }
 
 impl Service {
@@ -50,7 +58,7 @@ impl Service {
     pub async fn alone(places: Arc<Places>) -> Result<Self> {
         let store = Store::open(&places.database())?;
         run::foreground::end_the_dead(&store, &places).await?;
-        Ok(Self { places, store, engine: None })
+        Ok(Self { places, store, engine: None, looks: Default::default() })
     }
 
     pub async fn close(self) {
@@ -131,6 +139,20 @@ impl Service {
             _ => Err(down()),
         });
         obeyed.await.inspect(|_| drop(no_daemon))
+    }
+
+    /// `shown` is the request that its owner saw, which may have been answered since, and followed by another.
+    pub async fn say(&self, id: RunId, word: Word, shown: Option<ItemId>) -> Result<Receipt> {
+        let requests = self.store.read(|db| db.requests()).await?;
+        if shown.is_some_and(|shown| !requests.iter().any(|it| it.id == shown && it.run == Some(id))) {
+            return Err(Fault::conflict(format!("that request of run {id} is no longer open")).remedy(Remedy::SeeInbox));
+        }
+        self.command(Command::Say(id, word)).await
+    }
+
+    /// What has come in after that stays unread.
+    pub async fn mark_read_until(&self, moment: Timestamp) -> Result<Receipt> {
+        self.command(Command::MarkRead(Some(self.store.read(move |db| db.unread_until(moment)).await?))).await
     }
 
     pub async fn test_channels(&self, names: Vec<String>) -> Result<Vec<Trial>> {

@@ -52,7 +52,8 @@ impl Daemon {
         let (store, places) = (|| self.store.clone(), || Arc::clone(&self.places));
         let (engine, handle) = Engine::new(store(), places(), self.config.clone(), folders, listen);
         let (engine, health) = (engine.start().await?, handle.health.clone());
-        let service = Service { places: places(), store: store(), engine: Some(handle.clone()) };
+        let service =
+            Service { places: places(), store: store(), engine: Some(handle.clone()), looks: Default::default() };
         serve(service.clone());
         let mut beside = JoinSet::new();
         beside.spawn(answers::listen(handle, store(), Arc::clone(&engine.bell)));

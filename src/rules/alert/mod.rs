@@ -13,7 +13,7 @@ use crate::model::run::{Ending, Outcome, Run, Skip};
 use crate::model::text::{clipped, printable};
 use crate::rules::policy::tags::without_tags;
 
-const MAX_TEXT: usize = 16 * 1024;
+pub const MAX_TEXT: usize = 16 * 1024;
 /// How much of its output goes with a failure.
 const TAIL_LINES: usize = 10;
 const GIVE_UP: Period = Period::hours(7 * 24);

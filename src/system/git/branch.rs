@@ -1,5 +1,7 @@
 //! Looking at a run's branch, and deleting it.
 
+use std::collections::BTreeMap;
+
 use super::{Git, Trail};
 use crate::model::fault::Result;
 use crate::model::worktree::Worktree;
@@ -23,6 +25,25 @@ pub(super) fn holders(git: &Git, tip: &str) -> Result<Vec<String>> {
 /// Whether a branch of the owner's holds all of it. One that the agent made is none of those.
 pub fn is_merged(git: &Git, tree: &Worktree, tip: &str) -> Result<bool> {
     Ok(holders(git, tip)?.iter().any(|name| !tree.agents_branches.contains(name)))
+}
+
+/// A repository's local branches at one moment.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Branches {
+    pub tips: BTreeMap<String, String>,
+    pub checked_out: Option<String>,
+}
+
+pub fn branches(git: &Git) -> Result<Branches> {
+    let mut all = Branches::default();
+    let listed = git.run(&["for-each-ref", "--format=%(objectname) %(refname:lstrip=2) %(HEAD)", "refs/heads"])?;
+    for line in listed.lines() {
+        if let [tip, name, mark @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..] {
+            all.tips.insert((*name).to_owned(), (*tip).to_owned());
+            all.checked_out = all.checked_out.or((!mark.is_empty()).then(|| (*name).to_owned()));
+        }
+    }
+    Ok(all)
 }
 
 /// Git refuses while somebody has it checked out.

@@ -55,23 +55,35 @@ pub fn merge(git: &Git, tree: &Worktree, tip: &str) -> Result<Merged> {
     })
 }
 
-/// The merge commit, worked out apart from the checkout.
-fn joined(git: &Git, branch: &str, tip: &str) -> Result<String> {
+/// The tree that merging `tip` into what is checked out gives, and the files that conflict in it.
+fn trial(git: &Git, branch: &str, tip: &str) -> Result<(String, Vec<String>)> {
     let trial = git.output(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "HEAD", tip])?;
     let said = String::from_utf8_lossy(&trial.stdout);
-    let (result, conflicts) = said.split_once('\n').unwrap_or_default();
-    let fault = match trial.exit {
-        Exit::Code(0) => return git.commit(result, &["HEAD", tip], &format!("Merge branch '{branch}'")),
-        Exit::Code(1) if !conflicts.is_empty() => {
-            let files = one_line(&conflicts.trim().replace('\n', ", "), 400);
-            Fault::conflict(format!("{branch} conflicts with what is checked out, in {files}"))
-        }
-        _ => {
-            let why = one_line(&String::from_utf8_lossy(&trial.stderr), 200);
-            Fault::failed(format!("git, which must be 2.38 or newer, cannot merge {branch}: {why}"))
-        }
-    };
-    Err(fault.fix(format!("{UNCHANGED}; run `git merge {branch}` to do it by hand")))
+    let mut lines = said.lines().map(str::to_owned);
+    let (tree, conflicts): (_, Vec<_>) = (lines.next().unwrap_or_default(), lines.collect());
+    if trial.exit == Exit::Code(0) || (trial.exit == Exit::Code(1) && !conflicts.is_empty()) {
+        return Ok((tree, conflicts));
+    }
+    let why = one_line(&String::from_utf8_lossy(&trial.stderr), 200);
+    Err(Fault::failed(format!("git, which must be 2.38 or newer, cannot merge {branch}: {why}")).fix(by_hand(branch)))
+}
+
+fn by_hand(branch: &str) -> String {
+    format!("{UNCHANGED}; run `git merge {branch}` to do it by hand")
+}
+
+pub fn conflicts(git: &Git, branch: &str, tip: &str) -> Result<Vec<String>> {
+    trial(git, branch, tip).map(|(_, conflicts)| conflicts)
+}
+
+/// The merge commit, worked out apart from the checkout.
+fn joined(git: &Git, branch: &str, tip: &str) -> Result<String> {
+    let (tree, conflicts) = trial(git, branch, tip)?;
+    if conflicts.is_empty() {
+        return git.commit(&tree, &["HEAD", tip], &format!("Merge branch '{branch}'"));
+    }
+    let files = one_line(&conflicts.join(", "), 400);
+    Err(Fault::conflict(format!("{branch} conflicts with what is checked out, in {files}")).fix(by_hand(branch)))
 }
 
 /// The files that a merge will replace. Git writes one after another, and stops where a filter fails. Going back through

@@ -26,10 +26,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::branch::{delete_branch, diff, is_merged};
+pub use self::branch::{Branches, branches, delete_branch, diff, is_merged};
 pub use self::copies::{kept_aside, save_originals};
 pub use self::lint::lint;
-pub use self::merge::{Merged, merge};
+pub use self::merge::{Merged, conflicts, merge};
 pub use self::places::{data_folders, writable};
 pub use self::remote::{Remotes, fetched, offer};
 pub use self::side::Side;
@@ -50,7 +50,8 @@ pub const INHERITED: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 /// Nothing here may ask a question, or leave a process behind. The last gives each worktree a reflog, in which the commits
 /// are found that an agent has moved away from.
-const SETTINGS: [&str; 5] = [
+const SETTINGS: [&str; 6] = [
+    "core.quotePath=false",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "gc.auto=0",

@@ -33,6 +33,7 @@ pub fn plan(git: &Git, purpose: Purpose, routine: &RoutineName, run: RunId, plac
         branch = format!("{name}-{number}");
     }
     Ok(Worktree {
+        settled: None,
         run,
         routine: routine.clone(),
         repository: git.run(&["rev-parse", "--show-toplevel"])?.into(),

@@ -53,6 +53,23 @@ pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>, Fault> {
     }
 }
 
+/// For a file of the user's. It keeps its mode, a link to it stays a link, and it is never half written.
+pub fn replace(file: &Path, bytes: &[u8]) -> Result<(), Fault> {
+    let write = || {
+        let real = file.canonicalize()?;
+        // A rename would not heed a file that is read-only.
+        let mode = regular(OpenOptions::new().write(true), &real)?.metadata()?.permissions();
+        let partial = real.with_file_name(format!(".loopd-{}", uuid::Uuid::new_v4().simple()));
+        let fill = || {
+            let mut open = private_file(&partial)?;
+            open.write_all(bytes).and_then(|()| open.set_permissions(mode)).and_then(|()| open.sync_all())?;
+            std::fs::rename(&partial, &real)
+        };
+        fill().inspect_err(|_| drop(std::fs::remove_file(&partial)))
+    };
+    write().map_err(|error| Fault::io("write", file, &error))
+}
+
 /// The file is the old one or the new one, whatever happens.
 pub fn write_json(file: &Path, value: &impl Serialize) -> Result<(), Fault> {
     let partial = file.with_extension("partial");

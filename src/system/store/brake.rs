@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::sql::{Db, Millis};
 use crate::model::fault::Result;
 use crate::model::id::RoutineName;
+use crate::model::schedule_state::Phase;
 
 /// Whether it holds a row of `routines`.
 pub(super) const HOLDS: &str = "EXISTS (SELECT 1 FROM brake) AND NOT EXISTS (SELECT 1 FROM freed WHERE routine = name)";
@@ -19,6 +20,12 @@ impl Db<'_> {
         self.change("DELETE FROM brake", [])?;
         self.change("DELETE FROM freed", [])?;
         self.change("INSERT INTO brake (since) SELECT ?1 WHERE ?1 IS NOT NULL", [since.map(Millis)]).map(drop)
+    }
+
+    /// Those that may work though it is on.
+    pub fn freed_routines(self) -> Result<Vec<RoutineName>> {
+        let sql = "SELECT name FROM freed JOIN routines ON name = routine WHERE phase <> ? ORDER BY name";
+        self.all_readable(sql, [Phase::Removed], |row| row.get(0))
     }
 
     pub fn free_from_brake(self, routine: &RoutineName) -> Result<()> {

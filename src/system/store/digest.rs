@@ -34,7 +34,8 @@ impl Db<'_> {
         let (all, since) = (ended(&any_outcome()), Millis(since));
         let outcomes = format!("SELECT outcome, count(*) FROM {all} GROUP BY outcome ORDER BY 2 DESC");
         let delivered = format!(
-            "SELECT id, id IN (SELECT run FROM worktrees WHERE stage = ?2) AS is_kept FROM {} AND (outcome <> 'ok' OR is_kept) \
+            "SELECT id, id IN (SELECT run FROM worktrees WHERE stage = ?2 AND about ->> 'settled' IS NULL) AS is_kept \
+             FROM {} AND (outcome <> 'ok' OR is_kept) \
              ORDER BY is_kept DESC, instr('verified reviewed claimed ok', outcome), id DESC",
             ended("outcome IN ('verified', 'reviewed', 'claimed', 'ok')")
         );

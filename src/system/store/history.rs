@@ -221,6 +221,13 @@ impl Db<'_> {
         self.value(sql, [routine])
     }
 
+    /// The latest that tells how the routine fares: no skip does, unless it found the work done.
+    pub fn last_telling(self, routine: &RoutineName) -> Result<Option<RunId>> {
+        let sql = "SELECT id FROM runs WHERE routine = ? AND ended_at IS NOT NULL AND parent IS NULL \
+                   AND (outcome NOT IN ('skipped', 'cancelled', 'interrupted') OR skip = 'done') ORDER BY ended_at DESC, id DESC LIMIT 1";
+        self.value(sql, [routine])
+    }
+
     /// What the goal's check found last, in the routine's latest runs.
     pub fn last_check(self, routine: &RoutineName) -> Result<Option<String>> {
         let sql = "SELECT checked FROM passes WHERE checked IS NOT NULL AND run IN \

@@ -57,10 +57,14 @@ impl Db<'_> {
 
     /// Newest first.
     pub fn inbox(self, with_read: bool, limit: u32) -> Result<Vec<Item>> {
+        self.inbox_from(with_read, 0, limit)
+    }
+
+    pub fn inbox_from(self, with_read: bool, skipped: u32, limit: u32) -> Result<Vec<Item>> {
         let filter = if with_read { "" } else { "WHERE NOT read" };
         self.all_readable(
-            &format!("SELECT * FROM inbox {filter} ORDER BY raised_at DESC, id DESC LIMIT ?"),
-            [limit],
+            &format!("SELECT * FROM inbox {filter} ORDER BY raised_at DESC, id DESC LIMIT ? OFFSET ?"),
+            [limit, skipped],
             item,
         )
     }
@@ -76,6 +80,14 @@ impl Db<'_> {
 
     pub fn unread(self) -> Result<u64> {
         Ok(self.value("SELECT count(*) FROM inbox WHERE NOT read", [])?.unwrap_or(0))
+    }
+
+    pub fn count_items(self) -> Result<u64> {
+        Ok(self.value("SELECT count(*) FROM inbox", [])?.unwrap_or(0))
+    }
+
+    pub fn unread_until(self, moment: Timestamp) -> Result<Vec<ItemId>> {
+        self.all("SELECT id FROM inbox WHERE NOT read AND raised_at <= ?", [Millis(moment)], |row| row.get(0))
     }
 
     /// `None` is every item.

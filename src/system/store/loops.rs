@@ -9,7 +9,7 @@ use crate::model::id::{RoutineName, RunId};
 use crate::model::limit::Limit;
 use crate::model::proof::{CommitId, ProofRecord};
 use crate::model::story::{Entry, Progress, TimelineEvent};
-use crate::model::worktree::{Stage, Worktree};
+use crate::model::worktree::{Settled, Stage, Worktree};
 
 impl Db<'_> {
     pub fn tell(self, run: RunId, pass: u32, what: TimelineEvent, at: Timestamp) -> Result<()> {
@@ -67,6 +67,18 @@ impl Db<'_> {
         let sql = "SELECT run FROM worktrees WHERE stage = ? \
                    AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run AND (state <> 'ended' OR held IS NOT NULL)) ORDER BY run";
         self.all(sql, [stage], |row| row.get(0))
+    }
+
+    /// Those whose branches wait to be merged, newest first.
+    pub fn unsettled_worktrees(self) -> Result<Vec<Worktree>> {
+        let trees = self.idle_worktrees(Stage::Kept)?.into_iter().rev().filter_map(|run| self.worktree(run).ok()?);
+        Ok(trees.filter(|tree| tree.settled.is_none()).collect())
+    }
+
+    /// Returns whether its branch is still kept.
+    pub fn settle_worktree(self, run: RunId, how: Settled) -> Result<bool> {
+        let Some(tree) = self.worktree(run)?.filter(|tree| tree.stage == Stage::Kept) else { return Ok(false) };
+        self.save_worktree(&Worktree { settled: Some(how), ..tree }).map(|()| true)
     }
 
     pub fn delete_spent_worktrees(self) -> Result<()> {

@@ -1,16 +1,24 @@
 //! What requests carry, and the replies that are the API's own.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
+use crate::model::limit::{Amount, Unit};
 use crate::model::notice::ItemId;
+use crate::model::period::Instant;
+use crate::model::story::Extension;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadRequest {
     /// Null is every item.
     pub ids: Option<Vec<ItemId>>,
+    /// With no `ids`: only those that had come by then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Instant>")]
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +32,43 @@ pub struct TestRequest {
 #[serde(deny_unknown_fields)]
 pub struct TextRequest {
     pub text: Option<String>,
+    /// The inbox item that this answers. If that is no longer open, nothing is done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<ItemId>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MergeRequest {
+    /// If another branch is checked out, nothing is done.
+    pub into: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ContinueRequest {
+    passes: Option<u32>,
+    budget: Option<Budget>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Budget {
+    Counted(Amount),
+    /// Such as "500k" or "$5".
+    Written(String),
+}
+
+impl ContinueRequest {
+    pub fn extension(self) -> Result<Extension> {
+        let budget = match self.budget {
+            Some(Budget::Written(text)) => Some(Unit::read_amount(&text)?),
+            Some(Budget::Counted(amount)) => Some(amount),
+            None => None,
+        };
+        Ok(Extension { passes: self.passes, budget })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

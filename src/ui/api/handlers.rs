@@ -11,13 +11,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::bodies::{ContinueRequest, MergeRequest};
 use super::lists::{self, is_brief};
 use super::{Api, ReadRequest, TellRequest, TestRequest, UndoRequest};
 use crate::daemon::channels::Trial;
 use crate::daemon::command::{Command, Receipt, Retry, Runs};
 use crate::daemon::report::{Digest, Explanation, Grouping, Piece, Prompt, QuotaStatus, RunQuery, Setup, UsageRow};
 use crate::daemon::service::branches::{self, Diff, Merge};
-use crate::daemon::service::{AddReply, Attachment, Undone};
+use crate::daemon::service::{AddReply, Attachment, RoutineText, Undone};
 use crate::model::event::{Event, EventId};
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
@@ -72,7 +73,9 @@ pub fn body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub async fn reopen(State(api): State<Api>, Path(id): Path<String>, request: Bytes) -> Reply<Receipt> {
-    api.command(Command::Continue(api.run_id(&id).await?, body(&request)?)).await.map(Json)
+    api.command(Command::Continue(api.run_id(&id).await?, body::<ContinueRequest>(&request)?.extension()?))
+        .await
+        .map(Json)
 }
 
 pub async fn inbox(State(api): State<Api>, params: Params) -> Reply<Vec<Item>> {
@@ -81,7 +84,10 @@ pub async fn inbox(State(api): State<Api>, params: Params) -> Reply<Vec<Item>> {
 }
 
 pub async fn mark_read(State(api): State<Api>, request: Bytes) -> Reply<Receipt> {
-    api.command(Command::MarkRead(body::<ReadRequest>(&request)?.ids)).await.map(Json)
+    match body(&request)? {
+        ReadRequest { ids: None, until: Some(moment) } => api.mark_read_until(moment).await.map(Json),
+        ReadRequest { ids, .. } => api.command(Command::MarkRead(ids)).await.map(Json),
+    }
 }
 
 pub async fn test_channels(State(api): State<Api>, request: Bytes) -> Reply<Vec<Trial>> {
@@ -154,6 +160,7 @@ pub async fn prompt(State(api): State<Api>, Path(id): Path<String>, params: Para
 
 pub async fn digest(State(api): State<Api>, params: Params) -> Reply<Digest> {
     let since = filter(params)?.since.as_deref().map(str::parse).transpose()?;
+    api.look_at_branches().await?;
     api.report(move |reports| reports.digest(since)).await.map(Json)
 }
 
@@ -184,8 +191,26 @@ async fn to_its_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + S
     tokio::spawn(work).await.map_err(|error| Fault::failed(format!("it was cut off: {error}")))?.map(Json)
 }
 
-pub async fn merge(State(api): State<Api>, Path(id): Path<String>) -> Reply<Merge> {
-    to_its_end(async move { branches::merge(&api, api.run_id(&id).await?, None).await }).await
+pub async fn merge(State(api): State<Api>, Path(id): Path<String>, request: Bytes) -> Reply<Merge> {
+    let id = api.run_id(&id).await?;
+    // Callers have always been free to send any body.
+    if let Ok(MergeRequest { into: Some(shown) }) = body(&request) {
+        api.refuse_other_target(id, &shown).await?;
+    }
+    to_its_end(async move { branches::merge(&api, id, None).await }).await
+}
+
+pub async fn dismiss(State(api): State<Api>, Path(id): Path<String>) -> Reply<Receipt> {
+    let id = api.run_id(&id).await?;
+    api.dismiss(id).await.map(|()| Json(Receipt { runs: vec![id], ..Receipt::default() }))
+}
+
+pub async fn routine_text(State(api): State<Api>, Path(name): Path<String>) -> Reply<RoutineText> {
+    api.routine_text(&name.parse()?).await.map(Json)
+}
+
+pub async fn save_edit(State(api): State<Api>, Path(name): Path<String>, request: Bytes) -> Reply<AddReply> {
+    to_its_end(async move { api.save_edit(&name.parse()?, body(&request)?).await }).await
 }
 
 pub async fn propose(State(api): State<Api>, Path(id): Path<String>) -> Reply<Published> {

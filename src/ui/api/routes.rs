@@ -8,6 +8,7 @@ use axum::routing::{self, MethodRouter};
 use axum::{Json, Router};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
+use super::bodies::{ContinueRequest, MergeRequest};
 use super::handlers::{self as does, body};
 use super::hooks::Refusal;
 use super::{
@@ -20,7 +21,7 @@ use crate::daemon::report::{
     Change, Digest, Explanation, Piece, Prompt, QuotaStatus, RunDetail, Setup, Status, UsageRow,
 };
 use crate::daemon::service::branches::{Diff, Merge};
-use crate::daemon::service::{AddReply, AddRequest, Attachment, LineRequest, Undone};
+use crate::daemon::service::{AddReply, AddRequest, Attachment, EditRequest, LineRequest, RoutineText, Undone};
 use crate::model::event::Event;
 use crate::model::fault::Fault;
 use crate::model::id::RoutineName;
@@ -28,7 +29,7 @@ use crate::model::notice::Item;
 use crate::model::period::Instant;
 use crate::model::proposal::Published;
 use crate::model::run::Run;
-use crate::model::story::{Extension, Word};
+use crate::model::story::Word;
 
 type Shape = fn(&mut SchemaGenerator) -> Schema;
 
@@ -92,8 +93,10 @@ fn named(path: &'static str, summary: &'static str, command: fn(RoutineName) -> 
 
 fn say(path: &'static str, summary: &'static str, word: fn(Option<String>) -> Word) -> Route {
     post(path, summary, async move |State(api): State<Api>, Path(id): Path<String>, request: Bytes| {
-        api.command(Command::Say(api.run_id(&id).await?, word(body::<TextRequest>(&request)?.text))).await.map(Json)
+        let TextRequest { text, item } = body(&request)?;
+        api.say(api.run_id(&id).await?, word(text), item).await.map(Json)
     })
+    .takes::<TextRequest>()
 }
 
 /// On the socket and on the port.
@@ -112,6 +115,7 @@ pub fn shared() -> Vec<Route> {
         plain("/v1/stop", "Cancel every run", Command::Stop(Runs::All)),
         plain("/v1/pause", "Pull the brake", Command::Brake),
         plain("/v1/resume", "Release the brake, or with none on, resume every routine", Command::ResumeAll),
+        plain("/v1/release", "Release the brake, and do nothing else", Command::Release),
         plain("/v1/reload", "Read the config and the routines folders again", Command::Reload),
 
         post("/v1/routines", "Add or update routines, all or none", does::add)
@@ -120,6 +124,9 @@ pub fn shared() -> Vec<Route> {
         post("/v1/lines/preview", "Explain a /loop line, and add nothing", does::preview_line)
             .takes::<LineRequest>().gives::<Explanation>(),
         delete("/v1/routines/{name}", "Remove a routine, and keep its history", does::remove),
+        get("/v1/routines/{name}/text", "Its text, to edit", does::routine_text).gives::<RoutineText>(),
+        post("/v1/routines/{name}/text", "Write its text and add that, unless it has changed meanwhile", does::save_edit)
+            .takes::<EditRequest>().gives::<AddReply>(),
         get("/v1/routines/{name}/next", "Its next starts", does::next).query(&["from", "n"]).gives::<Vec<Instant>>(),
         get("/v1/routines/{name}/latest", "Its open run, else its newest that was no skip", does::latest)
             .gives::<Option<RunDetail>>(),
@@ -145,15 +152,15 @@ pub fn shared() -> Vec<Route> {
             .takes::<UndoRequest>().gives::<Undone>(),
         post("/v1/runs/{id}/attach", "Hold it, and give the command that opens its conversation", does::attach)
             .gives::<Attachment>(),
-        post("/v1/runs/{id}/merge", "Merge its branch into what is checked out", does::merge).gives::<Merge>(),
+        post("/v1/runs/{id}/merge", "Merge its branch into what is checked out", does::merge)
+            .takes::<MergeRequest>().gives::<Merge>(),
+        post("/v1/runs/{id}/dismiss", "Keep its branch, and no longer list it as waiting", does::dismiss),
         post("/v1/runs/{id}/pr", "Open a pull request for its branch, or update it", does::propose).gives::<Published>(),
         post("/v1/runs/{id}/stop", "Cancel it", does::stop_run),
-        say("/v1/runs/{id}/reply", "Answer its question", |text| Word::Reply(text.unwrap_or_default()))
-            .takes::<TextRequest>(),
+        say("/v1/runs/{id}/reply", "Answer its question", |text| Word::Reply(text.unwrap_or_default())),
         say("/v1/runs/{id}/approve", "Accept its spec or its work", |_| Word::Approve),
-        say("/v1/runs/{id}/reject", "Send it back with a text; with none, cancel it", Word::Reject)
-            .takes::<TextRequest>(),
-        post("/v1/runs/{id}/continue", "Reopen a loop that was stopped", does::reopen).takes::<Extension>(),
+        say("/v1/runs/{id}/reject", "Send it back with a text; with none, cancel it", Word::Reject),
+        post("/v1/runs/{id}/continue", "Reopen a loop that was stopped", does::reopen).takes::<ContinueRequest>(),
 
         get("/v1/events", "Events, newest first", does::events).query(&["routine", "n"]).gives::<Vec<Event>>(),
         post("/v1/events/{id}/retry", "Queue an event again", does::retry),

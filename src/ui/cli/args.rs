@@ -153,7 +153,7 @@ pub enum Verb {
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         passes: Option<u32>,
         /// How much more it may spend, such as 500k or '$5'
-        #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+        #[arg(long, value_name = "AMOUNT", value_parser = Unit::read_amount)]
         budget: Option<Amount>,
     },
     /// Answer a run's question
@@ -329,10 +329,6 @@ pub enum Document {
 /// It stays a text, as the daemon reads it in its own zone.
 fn since(text: &str) -> Result<String, Diagnostic> {
     text.parse::<Since>().map(|_| text.to_owned())
-}
-
-fn amount(text: &str) -> Result<Amount, Diagnostic> {
-    Unit::read_either(text)?.ok_or_else(|| Diagnostic::new("it takes an amount", "write one such as 500k or '$5'"))
 }
 
 #[derive(Subcommand)]

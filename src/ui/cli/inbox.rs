@@ -37,7 +37,8 @@ impl Cli {
 
     /// No ids is all of them.
     pub(super) async fn mark_read(&self, ids: Vec<i64>) -> Result<()> {
-        let request = ReadRequest { ids: (!ids.is_empty()).then(|| ids.into_iter().map(ItemId).collect()) };
+        let request =
+            ReadRequest { ids: (!ids.is_empty()).then(|| ids.into_iter().map(ItemId).collect()), until: None };
         let _: Receipt = self.client.change(Method::POST, "inbox/read", &request).await?;
         self.print(&request, |_| "marked as read".to_owned());
         Ok(())

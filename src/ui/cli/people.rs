@@ -21,7 +21,8 @@ impl Cli {
             Word::Reject(text) => ("reject", text),
         };
         let cancels = word == Word::Reject(None);
-        self.command_anyhow(&format!("runs/{id}/{verb}"), &TextRequest { text }, Command::Say(id, word)).await?;
+        self.command_anyhow(&format!("runs/{id}/{verb}"), &TextRequest { text, item: None }, Command::Say(id, word))
+            .await?;
         if cancels {
             self.print(&self.wait_for(id, |run| run.state == RunState::Ended).await?, runs::summary);
             return Ok(());

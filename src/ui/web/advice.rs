@@ -5,6 +5,17 @@ use crate::model::remedy::Remedy;
 
 const COMMAND: &str = "`loopctl";
 
+/// Those that a control stands for. A line's own flags can be typed here too.
+const FLAGS: [&str; 3] = ["--into", "--now", "--to "];
+const PLAIN: [(&str, &str); 6] = [
+    ("`loopctl pause --all`", "the brake"),
+    ("`pause --all`", "the brake"),
+    ("by `loopctl pause`", "by hand"),
+    ("by `loopctl start`", "when you start it"),
+    (" and `loopctl add` that, or in config.toml and `loopctl reload`", ", or in config.toml"),
+    (" and `loopctl add` that", ""),
+];
+
 fn advice(remedy: &Remedy) -> Option<String> {
     Some(match remedy {
         Remedy::Start { routine } => format!("press Start on the page of {routine}"),
@@ -14,9 +25,9 @@ fn advice(remedy: &Remedy) -> Option<String> {
         Remedy::Stop { run } => format!("wait for it, or press Stop on the page of run {run}"),
         Remedy::Reply { .. } => "answer it in the inbox".to_owned(),
         Remedy::Approve { .. } => "approve or reject it in the inbox".to_owned(),
-        Remedy::Continue { .. } => "raise that limit in its routine".to_owned(),
+        Remedy::Continue { run, .. } => format!("give it more with Continue, on the page of run {run}"),
         Remedy::ResumeRun { run } => format!("press Resume on the page of run {run} first"),
-        Remedy::SeeRoutines => "Fleet lists the routines".to_owned(),
+        Remedy::SeeRoutines => "the first page lists the routines".to_owned(),
         Remedy::SeeRuns | Remedy::SeeEvents => "each routine's page lists its own".to_owned(),
         Remedy::SeeInbox => "the inbox lists what needs you".to_owned(),
         Remedy::Unknown => return None,
@@ -24,13 +35,23 @@ fn advice(remedy: &Remedy) -> Option<String> {
 }
 
 pub fn reworded(fault: &Fault) -> Fault {
-    let in_words = || fault.fix.as_deref().map(without_commands).filter(|fix| !fix.is_empty());
-    Fault { fix: fault.remedy.as_deref().map_or_else(in_words, advice), excerpt: None, ..fault.clone() }
+    let has_no_flag = |clause: &&str| !FLAGS.iter().any(|flag| clause.contains(flag));
+    let in_words = || {
+        let clauses =
+            without_commands(fault.fix.as_deref()?).split("; ").filter(has_no_flag).collect::<Vec<_>>().join("; ");
+        Some(clauses).filter(|fix| !fix.is_empty())
+    };
+    let fix = fault.remedy.as_deref().map_or_else(in_words, advice);
+    Fault { message: in_plain_words(&fault.message), fix, excerpt: None, ..fault.clone() }
+}
+
+fn in_plain_words(text: &str) -> String {
+    PLAIN.iter().fold(text.to_owned(), |text, (command, words)| text.replace(command, words))
 }
 
 /// For loopd's own stored sentences, which the terminal and the channels show too: each loses the clauses that advise a command.
 pub fn without_commands(text: &str) -> String {
-    let text = text.replace("by `loopctl pause --all`", "by the brake").replace("by `loopctl pause`", "by hand");
+    let text = in_plain_words(text);
     let paragraph = |paragraph: &str| {
         let paragraph = paragraph.split_once(&format!(" ({COMMAND}")).map_or(paragraph, |(before, _)| before);
         let clause = |clause: &str| match clause.split_once(&format!("and run {COMMAND}")) {

@@ -25,6 +25,15 @@ pub struct Point {
     /// Null for an experiment with no score.
     y: Option<f64>,
     best: f64,
+    /// Where its score lies beyond the scale, so that it is not taken for one at its end.
+    off: Option<Off>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Off {
+    Above,
+    Below,
 }
 
 #[derive(Serialize)]
@@ -51,6 +60,12 @@ pub fn scores(table: &[Row]) -> Scores {
         x: share(index as u64, table.len() as u64 - 1),
         y: row.experiment.score.map(y),
         best: y(row.best),
+        off: row
+            .experiment
+            .score
+            .map(Score::get)
+            .filter(|it| !(low..=high).contains(it))
+            .map(|it| if it > high { Off::Above } else { Off::Below }),
     };
     let [high, low] = [high, low].map(|end| Score::new(end).map(|score| score.to_string()).unwrap_or_default());
     Scores { marks: table.iter().enumerate().map(mark).collect(), high, low }

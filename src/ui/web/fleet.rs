@@ -1,99 +1,119 @@
-//! The fleet's page with its box for a `/loop` line, and a routine's page.
+//! The first page: the digest, and the routines with those in trouble first.
 
-use axum::Json;
-use axum::extract::{Path, Query, State};
-use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
+use axum::extract::{Query, State};
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::advice::without_commands;
-use super::render::{html, page};
-use super::views::{self, Viewer, with};
-use crate::daemon::report::{Explanation, Grouping, Reports, RoutineStatus, words};
-use crate::daemon::service::{LineRequest, Service};
+use super::render::{if_prompt, page};
+use super::views::{self, Paging, Viewer, with};
+use crate::daemon::report::{Digest, DigestLine, Reports, RoutineStatus, words};
+use crate::daemon::service::Service;
 use crate::model::limit::Window;
-use crate::model::routine::Snapshot;
 use crate::model::run::RunState;
 use crate::model::schedule_state::RoutineState;
-use crate::model::tokens::Spend;
 
-const MAX_ROWS: usize = 300;
-const MAX_RUNS: u32 = 50;
+const ROWS: usize = 100;
 
-#[derive(Deserialize)]
-pub struct Search {
-    #[serde(default)]
-    q: String,
+/// In the order of the list.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Filter {
+    Trouble,
+    Waiting,
+    Running,
+    Paused,
+    Finished,
 }
 
-pub async fn fleet(State(service): State<Service>, Query(Search { q }): Query<Search>) -> Response {
+impl Filter {
+    const ALL: [Self; 5] = [Self::Trouble, Self::Waiting, Self::Running, Self::Paused, Self::Finished];
+
+    fn holds(self, it: &RoutineStatus) -> bool {
+        let open = it.open_run.as_deref();
+        match self {
+            Self::Trouble => {
+                let has_failing_source = it.on.iter().any(|on| on.trouble.is_some());
+                it.trouble.is_some()
+                    || it.damaged.is_some()
+                    || it.warning.is_some()
+                    || has_failing_source
+                    || views::is_out_of_budget(it)
+            }
+            Self::Waiting => open.is_some_and(|run| run.state == RunState::Waiting),
+            Self::Running => open.is_some_and(|run| run.state != RunState::Waiting),
+            Self::Paused => it.state == RoutineState::Paused,
+            Self::Finished => it.state == RoutineState::Finished && open.is_none(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Choice {
+    #[serde(default)]
+    q: String,
+    show: Option<Filter>,
+    page: Option<usize>,
+    since: Option<String>,
+}
+
+pub async fn fleet(State(service): State<Service>, Query(choice): Query<Choice>) -> Response {
+    let looker = service.clone();
+    if_prompt(async move { looker.look_at_branches().await }).await;
     let context = move |reports: &Reports| {
         let (viewer, mut status) = (Viewer::new(reports), reports.status(None)?);
         let mut routines = std::mem::take(&mut status.routines);
-        let count = |is: fn(&RoutineStatus) -> bool| routines.iter().filter(|it| is(it)).count();
-        let today = reports.usage(Grouping::Day, None, Some(viewer.zone.to_datetime(viewer.now).date()))?;
-        let today = today.iter().fold(Spend::default(), |sum, row| sum + row.spend);
-        let tiles = json!({
-            "total": routines.len(),
-            "running": count(|it| it.open_run.as_ref().is_some_and(|run| run.state == RunState::Running)),
-            "waiting": reports.requests()?.len(),
-            "failing": count(|it| it.open_run.is_none() && it.last_run.as_ref().and_then(|run| run.outcome).map(views::tone) == Some(views::Tone::Bad)),
-            "tokens": words::tokens(&today),
-            "usd": words::dollars(&today),
-        });
-        let wanted = q.trim().to_lowercase();
+        let (total, wanted) = (routines.len(), choice.q.trim().to_lowercase());
         let matches = |text: &str| text.to_lowercase().contains(&wanted);
-        routines.retain(|it| matches(it.name.as_str()) || it.description.as_deref().is_some_and(matches));
+        routines.retain(|it| {
+            matches(it.name.as_str()) || it.description.as_deref().is_some_and(matches) || matches(it.remark())
+        });
+        let count =
+            |filter: Filter| json!({ "name": filter, "count": routines.iter().filter(|it| filter.holds(it)).count() });
+        let filters = Filter::ALL.map(count);
+        routines.retain(|it| choice.show.is_none_or(|filter| filter.holds(it)));
         // No finer order, or a row would move from under the pointer whenever a run began.
-        routines.sort_by_key(|it| it.state == RoutineState::Finished);
-        let rows = viewer.routines(reports, &routines[..routines.len().min(MAX_ROWS)])?;
-        let shared: Vec<_> =
-            status.budget.iter().filter(|it| it.limit.window != Window::Run).map(views::gauge).collect();
-        let left_out = routines.len() - rows.len();
-        Ok(
-            json!({ "status": status, "tiles": tiles, "routines": rows, "left_out": left_out, "shared": shared, "q": q }),
-        )
+        let asks = |it: &RoutineStatus| it.open_run.as_ref().is_some_and(|run| run.awaits.is_some());
+        routines.sort_by_key(|it| (!Filter::Trouble.holds(it), !asks(it), Filter::Finished.holds(it)));
+        let paging = Paging::new(choice.page, routines.len(), ROWS);
+        let digest = reports.digest(choice.since.as_deref().map(str::parse).transpose()?)?;
+        let shared = status.budget.iter().filter(|it| it.limit.window != Window::Run).map(views::gauge);
+        Ok(json!({
+            "digest": summary(&digest),
+            "gauges": shared.chain(viewer.quotas(&digest.quota)).collect::<Vec<_>>(),
+            "problems": status.daemon.problems.iter().map(|it| without_commands(it)).collect::<Vec<_>>(),
+            "outbox": status.outbox,
+            "total": total,
+            "routines": viewer.routines(reports, &paging.of(routines).collect::<Vec<_>>())?,
+            "filters": filters,
+            "paging": paging,
+            "q": choice.q,
+            "q_encoded": url::form_urlencoded::byte_serialize(choice.q.as_bytes()).collect::<String>(),
+            "show": choice.show,
+            "since": choice.since.as_deref().unwrap_or("24h"),
+        }))
     };
     page(&service, "fleet.html", context).await
 }
 
-pub async fn routine(State(service): State<Service>, Path(name): Path<String>) -> Response {
-    let context = move |reports: &Reports| {
-        let (viewer, name) = (Viewer::new(reports), name.parse()?);
-        let runs: Vec<_> = reports.runs(Some(&name), MAX_RUNS)?.iter().map(|run| viewer.run(run)).collect();
-        // One that was removed, or only ever ran in the foreground, still has its runs.
-        let Some(it) = reports.status(Some(&name)).ok().and_then(|mut status| status.routines.pop()) else {
-            return Ok(json!({ "name": name, "runs": runs }));
-        };
-        let tasks = it.tasks.iter().map(|task| with(task, json!({ "next": task.next_at.map(|at| viewer.moment(at)) })));
-        let events = reports.events(Some(&name), 10)?;
-        Ok(json!({
-            "name": name,
-            "routine": viewer.routines(reports, std::slice::from_ref(&it))?.pop(),
-            "runs": runs,
-            "gauges": it.budget.iter().map(views::gauge).collect::<Vec<_>>(),
-            "tasks": tasks.collect::<Vec<_>>(),
-            "events": events.iter().map(|event| with(event, json!({ "when": viewer.moment(event.at) }))).collect::<Vec<_>>(),
-        }))
+fn summary(digest: &Digest) -> Value {
+    let line = |it: &DigestLine| {
+        let text = it.routine.as_ref().and_then(|name| it.text.strip_prefix(&format!("{name}: "))).unwrap_or(&it.text);
+        let id = views::id_for(&format!("{:?}{:?}{}", it.routine, it.run, it.text));
+        json!({ "id": id, "routine": it.routine, "run": it.run, "text": without_commands(text), "to_merge": it.waits_to_be_merged })
     };
-    page(&service, "routine.html", context).await
-}
-
-pub async fn preview(State(service): State<Service>, Json(request): Json<LineRequest>) -> impl IntoResponse {
-    let context = async {
-        let (it, snapshot) = service.preview_line(request).await?;
-        service.report(move |reports| Ok(understood(&Viewer::new(reports), &it, &snapshot))).await
-    };
-    html("preview.html", &context.await.unwrap_or_else(|fault| json!({ "fault": super::reworded(&fault) })))
-}
-
-fn understood(viewer: &Viewer, it: &Explanation, snapshot: &Snapshot) -> Value {
+    let [needs_you, delivered, failed] = [&digest.needs_you, &digest.delivered, &digest.failed]
+        .map(|it| json!({ "total": it.total, "lines": it.lines.iter().map(line).collect::<Vec<_>>() }));
+    let dearest = digest.dearest.iter().map(|row| json!({ "name": row.key, "spent": words::spent(&row.spend) }));
     let more = json!({
-        "goal": it.until.as_ref().map(ToString::to_string),
-        "limits": it.budget.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        "first": it.next.first().map(|at| viewer.moment(*at)),
-        "toml": snapshot.text,
-    "warnings": it.warnings.iter().map(|it| without_commands(it)).collect::<Vec<_>>(),
+        "needs_you": needs_you,
+        "delivered": delivered,
+        "failed": failed,
+        "ended": digest.outcomes.iter().filter(|(outcome, _)| *outcome != "skipped").map(|(_, count)| count).sum::<u64>(),
+        "cost": words::dollars(&digest.usage).unwrap_or_else(|| format!("{} tokens", words::tokens(&digest.usage))),
+        "spent": views::spent(&digest.usage),
+        "dearest": dearest.collect::<Vec<_>>(),
     });
-    json!({ "it": with(it, more) })
+    with(digest, more)
 }

@@ -2,13 +2,19 @@
 
 mod advice;
 mod charts;
+mod diff;
 mod fleet;
 mod inbox;
+mod lab;
+mod markdown;
+mod passes;
 mod render;
+mod routine;
 mod run;
 mod sign_in;
 mod spend;
-mod texts;
+mod told;
+mod transcript;
 mod views;
 
 use axum::Router;
@@ -27,10 +33,16 @@ pub fn router() -> Router<Service> {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     Router::new()
         .route("/", get(fleet::fleet))
-        .route("/routines/{name}", get(fleet::routine))
-        .route("/preview", post(fleet::preview))
+        .route("/routines/{name}", get(routine::routine))
+        .route("/routines/{name}/edit", get(routine::edit))
+        .route("/routines/{name}/check", post(routine::check))
+        .route("/preview", post(routine::preview))
+        .route("/told/{deed}", post(told::told))
         .route("/runs/{id}", get(run::run))
-        .route("/runs/{id}/transcript", get(run::transcript))
+        .route("/runs/{id}/transcript", get(transcript::more))
+        .route("/runs/{id}/diff", get(diff::fragment))
+        .route("/runs/{id}/passes/{number}/reply", get(passes::reply))
+        .route("/runs/{id}/passes/{number}/prompt", get(passes::prompt))
         .route("/inbox", get(inbox::inbox))
         .route("/spend", get(spend::spend))
         .route("/app.css", asset("text/css; charset=utf-8", STYLE))
@@ -39,5 +51,5 @@ pub fn router() -> Router<Service> {
 }
 
 pub fn not_found() -> Response {
-    render::error(&Fault::new(FaultKind::NotFound, "there is no such page"))
+    render::bare_error(&Fault::new(FaultKind::NotFound, "there is no such page"), serde_json::Value::Null)
 }

@@ -3,6 +3,7 @@
 use axum::extract::{Query, State};
 use axum::response::Response;
 use jiff::ToSpan;
+use jiff::civil::Date;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -14,43 +15,59 @@ use crate::daemon::service::Service;
 use crate::model::limit::{Unit, Window};
 use crate::model::tokens::Spend;
 
-const MAX_BARS: usize = 15;
+/// Beyond this many days, a column is a month.
+const MOST_COLUMNS: i32 = 120;
 
 #[derive(Deserialize)]
 pub struct Choice {
-    days: Option<u16>,
+    /// A number, or "all".
+    days: Option<String>,
     unit: Option<Unit>,
 }
 
 pub async fn spend(State(service): State<Service>, Query(choice): Query<Choice>) -> Response {
-    let (days, unit) = (choice.days.unwrap_or(30).clamp(1, 366), choice.unit.unwrap_or(Unit::Tokens));
+    let is_all = choice.days.as_deref() == Some("all");
+    let days = (!is_all).then(|| choice.days.and_then(|days| days.parse().ok()).unwrap_or(30_u16).clamp(1, 366));
+    let unit = choice.unit.unwrap_or(Unit::Tokens);
     let context = move |reports: &Reports| {
         let viewer = Viewer::new(reports);
         let today = viewer.zone.to_datetime(viewer.now).date();
-        let first = today.saturating_sub(i64::from(days - 1).days());
-        let usage = |by| reports.usage(by, None, Some(first));
+        let since = days.map(|days| today.saturating_sub(i64::from(days - 1).days()));
+        let usage = |by| reports.usage(by, None, since);
         let size = |spend: &Spend| if unit == Unit::Usd { spend.usd.unwrap_or_default().0 } else { spend.tokens.0 };
         let sum = |rows: &[UsageRow]| rows.iter().map(|row| row.spend).reduce(|sum, it| sum + it).unwrap_or_default();
 
         let by_day = usage(Grouping::Day)?;
-        let dates = (0..days).map(|day| first.saturating_add(i64::from(day).days()));
-        let on = |date: jiff::civil::Date| by_day.iter().find(|row| row.key == date.to_string()).map(|row| row.spend);
-        let columns: Vec<_> = dates.map(|date| (date, on(date).unwrap_or_default())).collect();
+        let spent: Vec<(Date, _)> = by_day.iter().filter_map(|row| Some((row.key.parse().ok()?, row.spend))).collect();
+        let first = since.or(spent.iter().map(|(date, _)| *date).min()).unwrap_or(today).min(today);
+        let by_month = (today - first).get_days() >= MOST_COLUMNS;
+        let (start, step, form) =
+            if by_month { (first.first_of_month(), 1.month(), "%b %Y") } else { (first, 1.day(), "%b %-d") };
+        let column = |date: Date| {
+            let own = spent.iter().filter(|(day, _)| (date..date.saturating_add(step)).contains(day));
+            (
+                date.strftime(form).to_string(),
+                own.map(|(_, spend)| *spend).reduce(|sum, it| sum + it).unwrap_or_default(),
+            )
+        };
+        let columns: Vec<_> = start.series(step).take_while(|date| *date <= today).map(column).collect();
         let top = charts::ceiling(columns.iter().map(|(_, spend)| size(spend)).max().unwrap_or(0));
         let columns = columns.iter().map(|(date, spend)| {
             let height = charts::share(size(spend), top);
-            json!({ "day": date.strftime("%b %-d").to_string(), "height": height, "text": words::spent(spend) })
+            json!({ "day": date, "height": height, "text": words::spent(spend) })
         });
         let bars = |mut rows: Vec<UsageRow>| {
             rows.sort_by_key(|row| std::cmp::Reverse(size(&row.spend)));
-            let (rest, most) = (rows.split_off(MAX_BARS.min(rows.len())), rows.first().map_or(0, |it| size(&it.spend)));
+            let most = rows.first().map_or(0, |it| size(&it.spend));
             let bar = |row: &UsageRow| json!({ "key": row.key, "percent": charts::share(size(&row.spend), most), "text": words::spent(&row.spend) });
-            json!({ "rows": rows.iter().map(bar).collect::<Vec<_>>(), "more": rest.len(), "rest": words::spent(&sum(&rest)) })
+            rows.iter().map(bar).collect::<Vec<_>>()
         };
         let total = sum(&by_day);
         let shared = reports.shared_gauges()?;
         Ok(json!({
-            "days": days,
+            "days": days.map_or(json!("all"), Into::into),
+        "by_month": by_month,
+        "quotas": viewer.quotas(&reports.quota(None)?),
             "unit": unit,
             "total": total,
             "tokens": words::tokens(&total),

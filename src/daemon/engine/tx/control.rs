@@ -53,7 +53,7 @@ pub(super) fn refresh(tx: &mut Tx<'_>, name: &RoutineName) -> Result<()> {
         let message = format!("run {} belongs to `loopctl run`", run.id);
         return Err(Fault::refused(message).fix("stop it, and run it again"));
     }
-    let last = tx.db.last_ended(name)?.map(|id| tx.db.run(id)).transpose()?;
+    let last = tx.db.last_telling(name)?.map(|id| tx.db.run(id)).transpose()?;
     let has_stalled = |run: &Run| run.outcome == Some(Outcome::Stalled) && run.items.is_none();
     match last.filter(|run| has_stalled(run) && run.trigger != Cause::Foreground) {
         _ if !open.is_empty() => open.iter().try_for_each(|run| {

@@ -29,7 +29,7 @@ pub use self::settle::{adopt_queue, recover, settle};
 use crate::daemon::command::{Command, Receipt, Runs};
 use crate::daemon::ops::Ops;
 use crate::model::config::Config;
-use crate::model::fault::{FaultKind, Result};
+use crate::model::fault::{Fault, FaultKind, Result};
 use crate::model::id::{Revision, RoutineName, RunId};
 use crate::model::notice::{Alert, Kind};
 use crate::model::routine::Routine;
@@ -103,7 +103,8 @@ pub fn obey(tx: &mut Tx<'_>, command: Command) -> Result<()> {
         Command::Finish(name, reason) => events::finish(tx, &name, reason),
         Command::Retry(which) => events::retry(tx, &which),
         Command::Brake => brake::pull(tx),
-        Command::ResumeAll => brake::resume_all(tx),
+        Command::Release if !tx.db.is_braked()? => Err(Fault::conflict("the brake is off already")),
+        Command::Release | Command::ResumeAll => brake::resume_all(tx),
     }
 }
 

@@ -1,5 +1,8 @@
 //! Time zones, as people name them.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use jiff::tz::TimeZone;
 
 use crate::model::text::listed;
@@ -8,6 +11,11 @@ use crate::model::zone::Zone;
 /// These are other words too, so they are zones only beside a time.
 const WEAK: &str = "z et ct mt pt est wet west eastern central mountain pacific";
 const AREAS: [&str; 6] = ["Europe", "America", "Asia", "Australia", "Africa", "Pacific"];
+
+static CITIES: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
+    let city = |name: String| Some((name.split_once('/').filter(|it| AREAS.contains(&it.0))?.1.to_lowercase(), name));
+    jiff::tz::db().available().map(|name| name.to_string()).filter_map(city).collect()
+});
 
 /// `word` is in lower case. For a time that comes round, "EST" is New York's clock in July too.
 pub fn named(word: &str, is_expected: bool) -> Option<TimeZone> {
@@ -24,7 +32,7 @@ pub fn named(word: &str, is_expected: bool) -> Option<TimeZone> {
 /// The "Berlin" of "Berlin time".
 pub fn of_city(city: &str) -> Option<TimeZone> {
     let city = if city == "beijing" { "shanghai" } else { city };
-    AREAS.iter().find_map(|area| TimeZone::get(&format!("{area}/{city}")).ok())
+    TimeZone::get(CITIES.get(city)?).ok()
 }
 
 /// Hours ahead of UTC. The database's names have the sign turned round.

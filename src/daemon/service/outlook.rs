@@ -1,0 +1,107 @@
+//! What has become of the branches that wait, as their owner works in git by hand.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokio::sync::Mutex;
+
+use super::Service;
+use super::branches::worktree_of;
+use crate::model::fault::{Fault, Result};
+use crate::model::id::RunId;
+use crate::model::worktree::{Settled, Worktree};
+use crate::system::git::{self, Branches, Git};
+use crate::system::os::runtime::blocking;
+
+/// Each repository's branches at the last look, so that one in which nothing has moved costs one command.
+pub(super) type Looks = Arc<Mutex<HashMap<PathBuf, Branches>>>;
+
+/// What merging a run's branch would come to.
+#[derive(Debug, Default, Serialize)]
+pub struct Outlook {
+    /// `None` if no branch is checked out.
+    pub into: Option<String>,
+    pub repository: PathBuf,
+    pub conflicts: Vec<String>,
+}
+
+fn git_of(tree: &Worktree) -> Git {
+    Git::reading(tree.checkout(), tree.path.clone())
+}
+
+/// One on a worker has no branch here until it is merged.
+fn fate(tree: &Worktree, now: &Branches) -> Option<Settled> {
+    let tip = now.tips.get(&tree.branch);
+    match tip.or(tree.tip.as_ref()).map(|tip| git::is_merged(&git_of(tree), tree, tip)) {
+        Some(Ok(true)) => Some(Settled::MergedByHand),
+        _ => (tip.is_none() && tree.away.is_none()).then_some(Settled::Deleted),
+    }
+}
+
+impl Service {
+    /// Takes note of those that were merged or deleted, and leaves the branches as they are. Returns what each
+    /// repository has checked out.
+    pub async fn look_at_branches(&self) -> Result<HashMap<PathBuf, String>> {
+        let mut looks = Arc::clone(&self.looks).lock_owned().await;
+        let trees = self.store.read(|db| db.unsettled_worktrees()).await?;
+        let look = move || {
+            let (before, mut fates) = (std::mem::take(&mut *looks), Vec::new());
+            for tree in &trees {
+                // A repository that cannot be read says nothing of its branches.
+                if !looks.contains_key(tree.checkout())
+                    && let Ok(now) = git::branches(&git_of(tree))
+                {
+                    looks.insert(tree.checkout().to_owned(), now);
+                }
+                let moved = looks.get(tree.checkout()).filter(|now| {
+                    before.get(tree.checkout()).is_none_or(|before| has_moved(before, now, &tree.branch))
+                });
+                fates.extend(moved.and_then(|now| fate(tree, now)).map(|fate| (tree.run, fate)));
+            }
+            Ok((fates, looks))
+        };
+        let (fates, looks) = blocking(look).await?;
+        if !fates.is_empty() {
+            self.store
+                .write(move |db| fates.iter().try_for_each(|(run, how)| db.settle_worktree(*run, *how).map(drop)))
+                .await?;
+        }
+        Ok(looks.iter().filter_map(|(dir, it)| Some((dir.clone(), it.checked_out.clone()?))).collect())
+    }
+
+    pub async fn outlook(&self, id: RunId) -> Result<Outlook> {
+        let places = Arc::clone(&self.places);
+        blocking(move || {
+            let tree = worktree_of(&places, id)?;
+            let (git, repository) = (git_of(&tree), Path::to_owned(tree.checkout()));
+            let Branches { tips, checked_out } = git::branches(&git)?;
+            let conflicts = tips.get(&tree.branch).map(|tip| git::conflicts(&git, &tree.branch, tip)).transpose()?;
+            Ok(Outlook { into: checked_out, repository, conflicts: conflicts.unwrap_or_default() })
+        })
+        .await
+    }
+
+    /// For one who was shown a target, and has agreed to that.
+    pub async fn refuse_other_target(&self, id: RunId, shown: &str) -> Result<()> {
+        match self.outlook(id).await?.into {
+            Some(into) if into != shown => Err(Fault::conflict(format!("{into} is checked out now, and not {shown}"))
+                .fix("nothing was changed; merge again if that is the branch that you want")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Its branch stays, and is no longer listed as waiting.
+    pub async fn dismiss(&self, id: RunId) -> Result<()> {
+        let is_kept =
+            self.store.write(move |db| db.run(id).and_then(|_| db.settle_worktree(id, Settled::Dismissed))).await?;
+        is_kept.then_some(()).ok_or_else(|| Fault::conflict(format!("run {id} has no branch that waits")))
+    }
+}
+
+/// Other runs' branches come and go all night, and merge nothing.
+fn has_moved(before: &Branches, now: &Branches, own: &str) -> bool {
+    let counts = |(name, _): &(&String, &String)| *name == own || !name.starts_with("loopd/");
+    !before.tips.iter().filter(counts).eq(now.tips.iter().filter(counts))
+}
