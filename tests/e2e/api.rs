@@ -22,9 +22,11 @@ fn nothing_but_a_probe_is_open_without_a_token_or_to_another_site() {
     let home = Home::started();
     home.add("job", "shell = 'true'");
     let port = Port::of(&home);
+    let pages = "/ /inbox /spend /runs/1 /runs/1/transcript /runs/1/diff /runs/1/passes/1/prompt /routines/job \
+        /routines/job/edit /app.js /app.css /none";
+    let posts = ["/preview", "/routines/job/check", "/told/start"].map(|path| ("POST", path));
     let pages =
-        ["/", "/inbox", "/spend", "/runs/1", "/runs/1/transcript", "/routines/job", "/app.js", "/app.css", "/none"];
-    let pages = pages.map(|path| ("GET".to_owned(), path.to_owned()));
+        pages.split(' ').map(|path| ("GET", path)).chain(posts).map(|(verb, path)| (verb.to_owned(), path.to_owned()));
     for (method, path) in operations(&home.json("schema openapi")).into_iter().chain(pages) {
         let line = format!("{method} {}", path.replace("{id}", "1").replace("{name}", "job"));
         let status = |headers: &[&str]| port.send(&line, headers, "").status;
@@ -129,7 +131,9 @@ fn every_route_answers_as_the_openapi_file_says() {
     call("POST", "/v1/runs/{id}/stop", json!({}));
     assert_has(text(&call("GET", "/v1/runs/{id}/diff", json!({}))["diff"]), "+4");
     assert_eq!(call("POST", "/v1/runs/{id}/pr", json!({}))["created"], true);
-    assert_eq!(call("POST", "/v1/runs/{id}/merge", json!({}))["into"], "main");
+    call("POST", "/v1/runs/{id}/dismiss", json!({}));
+    assert_eq!(port.send("POST /v1/runs/1/merge", &[&port.bearer], r#"{"into":"other"}"#).status, 409);
+    assert_eq!(call("POST", "/v1/runs/{id}/merge", json!({ "into": "main" }))["into"], "main");
     assert_has(text(&call("GET", "/v1/runs/{id}/transcript", json!({}))["text"]), "Which?");
 
     home.link("claude", &home.path("../bin/cat"));
@@ -153,7 +157,7 @@ fn every_route_answers_as_the_openapi_file_says() {
     ] {
         call("GET", &format!("/v1/{route}"), json!({}));
     }
-    for route in ["events/{id}/retry", "inbox/read", "stop", "pause", "resume", "reload"] {
+    for route in ["events/{id}/retry", "inbox/read", "stop", "pause", "release", "resume", "reload"] {
         call("POST", &format!("/v1/{route}"), json!({}));
     }
     home.write("../home/config.toml", "channels.own = { kind = 'command', command = 'cat' }");
@@ -162,6 +166,10 @@ fn every_route_answers_as_the_openapi_file_says() {
     ["start", "pause", "resume", "stop", "retry"]
         .iter()
         .for_each(|verb| drop(call("POST", &format!("/v1/routines/{{name}}/{verb}"), json!({}))));
+    assert_eq!(port.send("POST /v1/release", &[&port.bearer], "").status, 409);
+    home.write("job.toml", "shell = 'true'");
+    let version = call("GET", "/v1/routines/{name}/text", json!({}))["version"].take();
+    call("POST", "/v1/routines/{name}/text", json!({ "text": "shell = ':'", "version": version }));
     call("DELETE", "/v1/routines/{name}", json!({}));
 
     let steered =

@@ -1,12 +1,13 @@
 //! What the dashboard shows and offers, as far as that needs no browser.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use crate::harness::{Home, agent, assert_has, eventually, text};
-use crate::http::Port;
+use crate::http::{Answer, Port};
 use crate::provider::{Provider, Step};
 use crate::repository::{IN_WORKTREE, Repository};
 
@@ -128,4 +129,57 @@ fn it_says_why_a_run_waits_and_never_advises_a_command() {
     assert_eq!(for_script["error"]["remedy"], json!({ "action": "resume", "routine": "asker" }));
     assert_eq!(for_script["error"]["fix"], "run `loopctl resume asker` first");
     assert_eq!(for_page["error"]["fix"], "press Resume on the page of asker first");
+}
+
+fn save(port: &Port, name: &str, change: impl Fn(&str) -> String) -> Answer {
+    let old = port.ok(&format!("GET /v1/routines/{name}/text"), "").json();
+    let body = json!({ "text": change(text(&old["text"])), "version": old["version"] });
+    port.send(&format!("POST /v1/routines/{name}/text"), &[&port.bearer], &body.to_string())
+}
+
+#[test]
+fn each_kind_of_routine_can_be_edited_and_a_refused_edit_changes_nothing() {
+    let home = crate::lines::with_agent("echo HEARTBEAT_OK");
+    let port = Port::of(&home);
+    home.write("HEARTBEAT.md", "\u{feff}- daily: look\n");
+    home.write("kept/own.toml", "shell = 'true'\n");
+    std::fs::set_permissions(home.path("kept/own.toml"), PermissionsExt::from_mode(0o640)).unwrap();
+    std::os::unix::fs::symlink(home.path("kept/own.toml"), home.path("../home/routines/linked.toml")).unwrap();
+    ["add HEARTBEAT.md", "loop 1h look --name line", "reload"].iter().for_each(|args| drop(home.ok(args)));
+
+    let draft =
+        port.ok("POST /routines/heartbeat/check", &json!({ "text": "- hourly: look, max 3 times" }).to_string());
+    ["look, max 3 times: every 1h", "line 1: "].iter().for_each(|part| assert_has(&draft.text, part));
+    assert_eq!(save(&port, "heartbeat", |old| old.replace("daily", "hourly")).status, 200);
+    assert_eq!(home.read("HEARTBEAT.md"), "\u{feff}- hourly: look\n");
+    assert_eq!(save(&port, "line", |old| old.replace("1h", "2h")).status, 200);
+    assert_eq!(home.status("line")["schedule"], "every 2h");
+
+    for (text, cause) in [
+        ("shell = 'true'\nname = 'other'", "another routine"),
+        ("prompt = 'p'", "must say where its agent works"),
+        ("shell = 'true'\non = [{ after = 'linked' }]", "cycle"),
+        (&"#".repeat(2 << 20), "limit"),
+    ] {
+        assert_has(save(&port, "linked", |_| text.to_owned()).text, cause);
+        assert_eq!(home.read("kept/own.toml"), "shell = 'true'\n");
+    }
+    home.add("follower", "shell = 'true'\non = [{ after = 'linked' }]");
+    assert_has(save(&port, "linked", |old| format!("{old}on = [{{ after = 'follower' }}]")).text, "cycle");
+    assert_eq!(save(&port, "linked", |old| format!("{old}# Mine.")).status, 200);
+    let mode = home.path("kept/own.toml").metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((&*home.read("kept/own.toml"), mode), ("shell = 'true'\n# Mine.", 0o640));
+    assert_has(home.ok("reload"), "no routine changed");
+}
+
+#[test]
+fn an_answer_to_a_request_that_has_been_followed_by_another_is_refused() {
+    let home = Home::started();
+    let port = Port::of(&home);
+    home.add("job", &agent("echo \"<ask>Question $LOOPD_PASS?</ask>\"", "access = 'read'\nloop.max_passes = 5"));
+    home.await_wait("job", "reply");
+    let body = json!({ "text": "yes", "item": home.json("inbox")[0]["id"] }).to_string();
+    port.ok("POST /v1/runs/1/reply", &body);
+    crate::harness::until("another question", || home.json("inbox").to_string().contains("Question 2?"));
+    assert_eq!(port.send("POST /v1/runs/1/reply", &[&port.bearer], &body).status, 409);
 }

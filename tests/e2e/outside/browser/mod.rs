@@ -1,6 +1,8 @@
 //! The dashboard in a real browser.
 
+mod morning;
 mod reach;
+mod truth;
 
 use serde_json::json;
 
@@ -9,6 +11,23 @@ use crate::dashboard::MARKUP;
 use crate::harness::{Home, agent, text, until};
 use crate::http::Port;
 use crate::repository::{IN_WORKTREE, Repository, git};
+
+/// A new daemon, with its first page open.
+fn signed_in(browser: &Browser) -> Home {
+    let home = Home::started();
+    browser.visit(home.ok("ui").trim());
+    home
+}
+
+fn go(browser: &Browser, path: &str) {
+    browser.visit(&format!("{}{path}", text(&browser.script("return origin"))));
+}
+
+#[track_caller]
+fn assert_advises_no_command(browser: &Browser) {
+    let shown = browser.script("return document.body.innerText");
+    assert!(!["loopctl", " --"].iter().any(|it| text(&shown).contains(it)), "{shown}");
+}
 
 /// No markup has come alive, the page is the one that was loaded, and no script or rule of the policy has failed.
 #[track_caller]
@@ -100,6 +119,9 @@ fn a_line_is_previewed_and_added_and_its_routine_is_controlled() {
     browser.see(".state", "running");
     for (button, state) in [("Stop", "active"), ("Pause", "paused"), ("Resume", "active"), ("Start", "running")] {
         browser.click(button);
+        if button == "Stop" {
+            browser.confirm();
+        }
         browser.see(".state", state);
     }
     browser.click("Brake");
@@ -111,4 +133,25 @@ fn a_line_is_previewed_and_added_and_its_routine_is_controlled() {
     assert_calm(&browser);
     home.end(rustix::process::Signal::TERM);
     until("a warning", || browser.script("return document.getElementById('offline').hidden") == false);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn a_runs_own_agent_cannot_edit_a_routine_or_get_into_the_dashboard() {
+    let home = Home::started();
+    home.link("curl", &which::which("curl").unwrap());
+    let (socket, base) = (home.path("../home/loopd.sock"), Port::of(&home).base);
+    let script = format!(
+        "loopctl ui --no-open; loopctl token
+        curl -s --unix-socket {} -d '{{}}' http://loopd/v1/routines/job/text; curl -s -d '{{}}' {base}/v1/routines/job/text",
+        socket.display()
+    );
+    home.add("job", &agent(&format!("{{ {script}; }} > ~/said 2>&1; echo Tried."), "every = '1h'"));
+    home.await_run("job", "ok");
+    let said = home.read("../user/said");
+    assert_eq!(
+        (said.matches("inside a run may not").count(), said.matches("needs a valid token").count()),
+        (3, 1),
+        "{said}"
+    );
 }
