@@ -1,4 +1,4 @@
-//! The README's commands, in order.
+//! The commands of the README and of the page that goes on from it, in order.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,15 +13,15 @@ pub const APP: &str = "../user/code/app";
 /// What an agent does for the README's task list.
 pub const THE_TASK: &str = "echo '# Changes' > CHANGELOG.md && sed -i 's/\\[ \\]/[x]/' todo.md";
 
+fn pages() -> String {
+    ["README.md", "docs/first-night.md"].map(|page| std::fs::read_to_string(shipped(page)).unwrap()).concat()
+}
+
 fn commands() -> Vec<String> {
-    let readme = std::fs::read_to_string(shipped("README.md")).unwrap();
+    let readme = pages();
     let lines = readme.split("```").skip(1).step_by(2).flat_map(|block| {
         let (language, body) = block.split_once('\n').unwrap();
-        body.lines().filter_map(move |line| match language {
-            "sh" => Some(line),
-            "console" => line.strip_prefix("$ "),
-            _ => None,
-        })
+        body.lines().filter(move |_| language == "sh")
     });
     lines.map(str::to_owned).collect()
 }
@@ -84,9 +84,8 @@ fn its_commands_work_from_top_to_bottom() {
         } else if line.starts_with("loopctl events") {
             until("the ticket", || home.ok("events").contains("tickets/readme.md"));
         } else if line.starts_with("loopctl init fix-tests") {
-            let readme = std::fs::read_to_string(shipped("README.md")).unwrap();
             let shown: toml::Table =
-                readme.split("```toml").nth(1).unwrap().split("```").next().unwrap().parse().unwrap();
+                pages().split("```toml").nth(1).unwrap().split("```").next().unwrap().parse().unwrap();
             let written: toml::Table = home.read(&format!("{APP}/fix-tests.toml")).parse().unwrap();
             shown.iter().for_each(|(key, value)| assert_eq!(&written[key], value));
         }

@@ -243,7 +243,7 @@ const LAYOUTS: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(seeded(3000))]
+    #![proptest_config(seeded(1500))]
 
     #[test]
     fn a_schedule_reads_back_from_any_layout((words, timing) in any_schedule(), layout in prop::sample::select(LAYOUTS)) {

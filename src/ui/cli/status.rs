@@ -213,6 +213,17 @@ fn detail(routine: &RoutineStatus, now: Timestamp) -> String {
                 .filter(|it| !it.is_empty()),
         ),
         ("last", routine.last_run.as_deref().map(run)),
+        (
+            "trouble",
+            routine.trouble.as_ref().filter(|it| routine.last_run.as_ref().is_some_and(|run| run.id != it.run)).map(
+                |it| {
+                    paint(
+                        WARY,
+                        format!("run {} ended {}, and none has succeeded since: {}", it.run, it.outcome, it.reason),
+                    )
+                },
+            ),
+        ),
         ("goal", routine.goal.as_ref().map(goal)),
         ("budget", (!gauges.is_empty()).then(|| gauges.join("\n"))),
         ("tasks", tasks),

@@ -16,14 +16,14 @@ use crate::repository::{IN_WORKTREE, Repository, git};
 fn a_routine_is_shown_edited_and_removed() {
     at_each_width(|browser| {
         let home = signed_in(browser);
-        let file = "# Mine.\r\nprompt = 'Look at the café.'\r\nagent = { kind = 'command', command = 'true' }\r\nmodel = 'm'\r\n\
+        let file = "# Mine.\r\nprompt = 'Look at the café.'\r\nagent = { kind = 'command', command = 'cat' }\r\nmodel = 'm'\r\n\
                     when = 'false' # never\r\nuntil = 'test -e done'\r\nevery = '1h'\r\n[budget]\r\n";
         home.add("job", file);
         browser.click("job");
         for fact in [
             "Look at the café.",
             &home.path("job.toml").parent().unwrap().display().to_string(),
-            "true, with edit access",
+            "command (cat), with edit access",
             "Model\nm",
             "test -e done",
             "tokens",
@@ -138,7 +138,7 @@ fn a_reply_is_whole_markdown_and_an_issues_title_is_harmless() {
         home.start();
         let reply = format!(
             "## Found\n\n| a | b |\n|:-:|--|\n| **bold** | `c` |\n\n{MARKUP}\n\n![pixel]({0}/pixel) [bad](javascript:alert(1)) [good]({0}/page)\n\n{1}THE END",
-            github.url,
+            "https://pictures.invalid",
             "A long line of it.\n".repeat(1500)
         );
         home.write("../user/reply", reply);
@@ -202,10 +202,10 @@ fn the_digest_the_spend_and_an_experiment_can_be_read() {
         let routines = || browser.script("return document.querySelectorAll('#by-routine a').length");
         browser.click("Spend");
         browser.see("#quotas", "week 42% used, limit 80%, resets in 3d");
-        assert_eq!(routines(), 18);
+        assert_eq!(routines(), 19);
         browser.click("All time");
         browser.see("main", "Jan 2020");
-        assert_eq!(routines(), 19);
+        assert_eq!(routines(), 20);
         browser.assert_sound();
 
         go(browser, "/runs/1");

@@ -122,7 +122,7 @@ fn trouble_shows_until_a_run_succeeds_and_sorts_first() {
         browser.script("document.getElementById('hold-zed').focus()");
         ["open", "mended"].iter().for_each(|file| home.write(file, ""));
         home.ok("start zed --wait");
-        browser.see("#fleet tbody tr:last-child .pill.good", "active");
+        browser.see("#routine-zed .pill.good", "active");
         assert_eq!(
             browser.script("return [document.activeElement.id, document.querySelector('tbody tr:last-child').id]"),
             json!(["hold-zed", "routine-zed"])
@@ -152,22 +152,27 @@ fn the_diff_and_the_list_follow_a_pass_at_work() {
         let home = signed_in(browser);
         Repository::with(&home, &[]);
         let script = r#"echo "pass $LOOPD_PASS" > n; [ $LOOPD_PASS != 1 ] || hold ~/on
-[ $LOOPD_PASS != 25 ] || { hold ~/edit; yes big | head -n 9000 > a-huge; echo small > 'zäh 日本.txt'; hold never; }; echo Did it."#;
+[ $LOOPD_PASS != 3 ] || { hold ~/edit; yes big | head -n 9000 > a-huge; echo small > 'zäh 日本.txt'; hold never; }; echo Did it."#;
         home.add("job", &agent(script, &format!("{IN_WORKTREE}\nloop.max_passes = 30")));
         home.await_run("job", "running");
         go(browser, "/runs/1");
         browser.see("#diff", "+pass 1");
         home.write("../user/on", "");
-        browser.see("#timeline > li", "Pass 25");
-        browser.see("#diff", "+pass 25");
+        browser.see("#timeline > li", "Pass 3");
+        browser.see("#diff", "+pass 3");
         home.write("../user/edit", "");
         browser.see("#diff", "zäh 日本.txt");
         browser.see("#diff", "+small");
         browser.assert_sound();
         browser.press("#files details:not([open]) summary");
         until("the huge file", || browser.script("return document.querySelectorAll('#diff .added').length") == 9002);
+
+        home.add("long", &agent("echo Did it.", "loop = { max_passes = 21, stall_after = 'never' }"));
+        home.await_run("long", "exhausted");
+        go(browser, "/runs/2");
+        browser.see("#timeline > li", "Pass 21");
         browser.click("Next");
-        browser.see("#timeline", "Pass 1\n");
+        browser.see("#timeline > li", "Pass 1\n");
     });
 }
 
@@ -178,7 +183,7 @@ fn the_inbox_lets_go_of_what_is_dealt_with_and_reaches_every_item() {
         let home = signed_in(browser);
         Repository::with(&home, &[]);
         for name in ["merged", "dismissed"] {
-            home.add(name, &format!("shell = 'echo 1 > {name}'\n{IN_WORKTREE}\nevery = '1h'"));
+            home.add(name, &format!("shell = 'echo 1 > {name}; echo Done.'\n{IN_WORKTREE}\nevery = '1h'"));
             home.await_run(name, "ok");
         }
         go(browser, "/inbox");
