@@ -117,6 +117,8 @@ impl Frame {
 
     /// Of a line that only names the zone: "Timezone: Europe/Oslo", "All times are ET".
     pub fn declared(text: &str) -> Option<Self> {
+        let lower = Some(text).filter(|it| it.len() < 100)?.to_lowercase();
+        (lower.contains("time") || lower.contains("zone") || lower.contains("tz")).then_some(())?;
         let (segments, mut facts) = (segments(text), Facts::default());
         segments.iter().flat_map(Segment::atoms).for_each(|atom| facts.add(atom));
         let mut others = segments.iter().flat_map(Segment::others).peekable();

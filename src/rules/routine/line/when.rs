@@ -9,6 +9,8 @@ use crate::rules::routine::cadence::{self, Heard, Limit, Once, Place};
 
 /// The most words that a phrase takes.
 const LONGEST: usize = 12;
+/// Further into a long prompt, a time is its own business, and at most warned of.
+const MOST_TRIES: usize = 30;
 /// After one of these, a moment may belong to the work: "make the build finish in 5 minutes".
 const RELATERS: &str = "that which whether if what what's who is are was were be make makes finish finishes due expire \
     expires expiring starting scheduled for from since by about of meeting under";
@@ -224,12 +226,13 @@ impl When {
 
     /// A time among the words of a prompt that has no other: "remind me at 3pm to call", "check it in 20 minutes".
     pub fn within(&mut self, words: &mut Vec<Piece>, is_reminder: bool) -> Result<(), Diagnostic> {
-        for start in (1..words.len()).filter(|_| self.timing.is_none()) {
-            let is_addressed = words[start - 1].is("me us");
-            if !is_addressed && !words[start].is("every in after at on tomorrow tonight today this next") {
-                continue;
-            }
-            let rest = &words[start..];
+        let may_open = |at: &usize| {
+            words[at - 1].is("me us") || words[*at].is("every in after at on tomorrow tonight today this next")
+        };
+        let starts: Vec<_> =
+            (1..words.len()).filter(|_| self.timing.is_none()).filter(may_open).take(MOST_TRIES).collect();
+        for start in starts {
+            let (is_addressed, rest) = (words[start - 1].is("me us"), &words[start..]);
             let ends = |count: usize| rest.get(count).is_none_or(|next| next.is("to that whether if about"));
             let is_longer = |count: usize| at_start(rest, once).is_none_or(|it| it.0 <= count);
             if let Some((count, timing)) =
@@ -332,6 +335,6 @@ pub fn unused_moment(words: &[Piece]) -> Option<String> {
         };
         (once(words).is_some() || is_deadline()).then_some(())
     };
-    let mut starts = (0..words.len()).filter(|at| words[*at].is("in after within tomorrow tonight"));
+    let mut starts = (0..words.len()).filter(|at| words[*at].is("in after within tomorrow tonight")).take(MOST_TRIES);
     starts.find_map(|start| at_start(&words[start..], is_time).map(|(count, ())| join(&words[start..start + count])))
 }
