@@ -5,6 +5,7 @@ pub mod alert;
 pub mod budget;
 pub mod chat;
 pub mod checklist;
+pub mod complaint;
 pub mod forge;
 pub mod harmless;
 pub mod import;

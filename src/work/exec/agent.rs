@@ -7,12 +7,14 @@ use super::launch::Plan;
 use super::live_words::LiveWords;
 use super::record::Record;
 use super::{Workspace, prompts};
+use crate::model::agent::AgentKind;
 use crate::model::fault::Result;
 use crate::model::limit::Refusal;
 use crate::model::routine::Timeouts;
 use crate::model::step::{AgentTask, Ledger, Role, WorkEnd, WorkReport};
 use crate::model::text::one_line;
 use crate::model::trouble::{ProviderError, ProviderErrorKind};
+use crate::rules::complaint::complaint;
 use crate::system::os::keeper::Exit;
 use crate::work::agent::{Summary, allow};
 use crate::work::meter::{Account, Proxy, QuotaWatch};
@@ -95,12 +97,14 @@ impl Workspace {
         let trouble = traffic.trouble.map(|(trouble, _)| trouble).or(summary.trouble);
         let never_started = matches!(ended.exit, Exit::NeverStarted(_));
         let who = if never_started { format!("the agent `{}`", task.profile.program) } else { "the agent".to_owned() };
-        let own_end =
-            match (ended.as_work(&who, if complaints.is_empty() { &reply } else { &complaints }), summary.error) {
-                (WorkEnd::Exited, Some(error)) => WorkEnd::Failed(mask(&error, 400)),
-                (WorkEnd::Failed(how), Some(error)) => WorkEnd::Failed(format!("{} ({how})", mask(&error, 400))),
-                (end, _) => end,
-            };
+        // A model's reply may speak of errors that are not its program's.
+        let stdout = if task.profile.kind == AgentKind::Command || complaints.is_empty() { &*reply } else { "" };
+        let complaint = (ended.exit != Exit::Code(0)).then(|| complaint(stdout, &complaints)).flatten();
+        let own_end = match (ended.as_work(&who, &complaint.unwrap_or_default()), summary.error) {
+            (WorkEnd::Exited, Some(error)) => WorkEnd::Failed(mask(&error, 400)),
+            (WorkEnd::Failed(how), Some(error)) => WorkEnd::Failed(format!("{} ({how})", mask(&error, 400))),
+            (end, _) => end,
+        };
         // A quota has nothing to stop in an agent that has finished, or that its provider has refused.
         let is_over = own_end == WorkEnd::Exited
             || trouble.as_ref().is_some_and(|it| matches!(it.kind, ProviderErrorKind::Limit(_)));

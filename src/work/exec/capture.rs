@@ -5,6 +5,7 @@ use futures_util::future::join_all;
 use super::Workspace;
 use super::jail::Needs;
 use super::process::{Cut, Ended};
+use super::streams::{Pipe, Printed, Streams};
 use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
 use crate::model::fan::{Items, MAX_ITEM_BYTES, MAX_ITEMS};
@@ -29,6 +30,7 @@ struct Captured {
     is_cut: bool,
     /// Of both streams, masked.
     output: String,
+    complaint: String,
 }
 
 impl Captured {
@@ -37,7 +39,7 @@ impl Captured {
         match (self.ended.cut, &self.ended.exit) {
             (Some(Cut::Stop(stop)), _) => Err(stop),
             (None, Exit::Code(0)) => Ok(Ok(self)),
-            _ => Ok(Err((self.ended.describe(&self.output), self.output))),
+            _ => Ok(Err((self.ended.describe(&self.complaint), self.output))),
         }
     }
 }
@@ -50,25 +52,25 @@ impl Workspace {
         let (args, writable) = (vec!["-c".to_owned(), script.to_owned()], self.writable(true, Vec::new()));
         let launch = Launch { program: "/bin/sh".to_owned(), args, env, writable, ..Launch::default() };
         let mut process = self.start(launch, &Needs::default(), Timeouts { total: timeout, idle: None }).await?;
-        let (mut stdout, mut is_cut, mut excerpt) = (Vec::new(), false, Excerpt::for_prompt());
-        let [mut out, mut err] = [(); 2].map(|()| self.environment.secrets.stream());
+        let (mut stdout, mut is_cut) = (Vec::new(), false);
+        let mut streams = Streams::new(&self.environment.secrets, Excerpt::for_prompt());
         let farewell = loop {
             match process.next().await {
                 Output::Stdout(bytes) => {
-                    excerpt.push(&out.feed(&bytes));
+                    streams.feed(Pipe::Stdout, &bytes);
                     stdout.extend(bytes);
                     if stdout.len() > MAX_STDOUT {
                         stdout.drain(..MAX_STDOUT / 2);
                         is_cut = true;
                     }
                 }
-                Output::Stderr(bytes) => excerpt.push(&err.feed(&bytes)),
+                Output::Stderr(bytes) => drop(streams.feed(Pipe::Stderr, &bytes)),
                 Output::Ended(farewell) => break farewell,
             }
         };
-        excerpt.push(&[out.finish_with(b""), err.finish_with(b"")].concat());
+        let Printed { output, complaint } = streams.finish(&farewell.exit, |_| {});
         let stdout = String::from_utf8_lossy(&stdout).into_owned();
-        Ok(Captured { ended: process.ended(farewell), stdout, is_cut, output: excerpt.into_text() })
+        Ok(Captured { ended: process.ended(farewell), stdout, is_cut, output, complaint })
     }
 
     fn keep(&mut self, label: &str, captured: &Captured) {

@@ -54,22 +54,21 @@ impl<L: Ledger> Checker<'_, L> {
             Check::Shell { shell, timeout } => Ok(match self.command(shell, *timeout, step.pass).await? {
                 Ok(ran) => {
                     let holds = ran.ended.exit == Exit::Code(0);
-                    let summary =
-                        format!("{} {}", quoted(shell), ran.ended.describe(if holds { "" } else { &ran.output }));
+                    let summary = format!("{} {}", quoted(shell), ran.ended.describe(&ran.complaint));
                     let answers = [(shell.clone(), Answer { holds, tests: ran.tests, is_decisive: true })].into();
                     Finding { output: ran.output, answers, ..Finding::of(holds, Proof::Verified, summary) }
                 }
                 Err(finding) => finding,
             }),
             Check::Changed { changed, timeout } => Ok(match self.command(changed, *timeout, step.pass).await? {
-                Ok(Ran { output, digest, ended, .. }) => {
+                Ok(Ran { output, complaint, digest, ended, .. }) => {
                     let holds = step.baseline.get(changed) != Some(&digest);
                     let summary =
                         format!("the output of {} is {}", quoted(changed), if holds { "new" } else { "unchanged" });
                     // Not an error, as `grep` shows. But a command that always fails must not pass for a quiet one.
                     let summary = match ended.exit {
                         Exit::Code(0) => summary,
-                        _ => format!("{summary}, and it {}", ended.describe(&output)),
+                        _ => format!("{summary}, and it {}", ended.describe(&complaint)),
                     };
                     Finding {
                         output,
@@ -200,7 +199,7 @@ impl<L: Ledger> Checker<'_, L> {
             }
         };
         let fix = if is_missing { NOT_FOUND_FIX } else { "" };
-        let summary = format!("{} {}{fix}", quoted(command), ran.ended.describe(&ran.output));
+        let summary = format!("{} {}{fix}", quoted(command), ran.ended.describe(&ran.complaint));
         Ok(Err(Finding { output: ran.output, ..Finding::new(verdict, summary) }))
     }
 }

@@ -27,6 +27,7 @@ mod reports;
 mod sandbox;
 mod script;
 pub mod steps;
+mod streams;
 mod trail;
 pub mod transcript;
 mod turnstile;

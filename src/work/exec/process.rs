@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Workspace;
 use super::jail::Needs;
+use super::streams::{Pipe, Printed, Streams};
 use crate::model::agent::Env;
 use crate::model::excerpt::Excerpt;
 use crate::model::fault::{Fault, Result};
@@ -16,7 +17,7 @@ use crate::model::period::Period;
 use crate::model::proof::TestCount;
 use crate::model::routine::Timeouts;
 use crate::model::step::{Role, Stop, WorkEnd};
-use crate::model::text::last_line;
+use crate::model::text::one_line;
 use crate::rules::proof::Counter;
 use crate::system::os::files::private_file;
 use crate::system::os::keeper::{Exit, Farewell, Haste, Launch};
@@ -121,8 +122,8 @@ pub struct Ended {
 }
 
 impl Ended {
-    /// "exited with 1: no such file", with the last line of `said`.
-    pub fn describe(&self, said: &str) -> String {
+    /// "exited with 1: no such file", where the `complaint` follows the colon.
+    pub fn describe(&self, complaint: &str) -> String {
         let how = match (self.cut, &self.exit) {
             (Some(Cut::Timeout(limit)), _) => return format!("ran past its timeout of {limit}"),
             (Some(Cut::Idle(limit)), _) => return format!("was silent past its idle_timeout of {limit}"),
@@ -132,15 +133,15 @@ impl Ended {
             (None, Exit::NeverStarted(why)) => format!("could not be started: {why}"),
             (None, Exit::Unknown) => "lost its keeper, and was killed".to_owned(),
         };
-        last_line(said).map_or_else(|| how.clone(), |line| format!("{how}: {line}"))
+        if complaint.is_empty() { how } else { format!("{how}: {}", one_line(complaint, 200)) }
     }
 
-    pub fn as_work(&self, who: &str, said: &str) -> WorkEnd {
+    pub fn as_work(&self, who: &str, complaint: &str) -> WorkEnd {
         match (self.cut, &self.exit) {
             (Some(Cut::Stop(stop)), _) => WorkEnd::Stopped(stop),
-            (Some(_), _) => WorkEnd::TimedOut(format!("{who} {}", self.describe(said))),
+            (Some(_), _) => WorkEnd::TimedOut(format!("{who} {}", self.describe(complaint))),
             (None, Exit::Code(0)) => WorkEnd::Exited,
-            (None, _) => WorkEnd::Failed(format!("{who} {}", self.describe(said))),
+            (None, _) => WorkEnd::Failed(format!("{who} {}", self.describe(complaint))),
         }
     }
 
@@ -153,6 +154,8 @@ impl Ended {
 pub struct Ran {
     pub ended: Ended,
     pub output: String,
+    /// The line that says why it failed, if it did.
+    pub complaint: String,
     /// Of standard output alone, unmasked and whole. Only checks have one.
     pub digest: String,
     /// Likewise.
@@ -224,37 +227,27 @@ impl Workspace {
         let env = [self.environment.changes(role, pass, &Env::new()), launch.env].concat();
         let mut process = self.start(Launch { env, ..launch }, &Needs::default(), timeouts).await?;
 
-        let (mut excerpt, mut hasher, mut counter) = match role {
+        let (excerpt, mut hasher, mut counter) = match role {
             Role::Check => (Excerpt::for_prompt(), Some(Sha256::new()), Some(Counter::default())),
             _ => (Excerpt::for_reply(), None, None),
         };
-        let (mut stdout, mut stderr) = (self.environment.secrets.stream(), self.environment.secrets.stream());
-        let mut keep = |bytes: Vec<u8>| {
-            self.transcript.write(&bytes);
-            excerpt.push(&bytes);
-        };
+        let mut streams = Streams::new(&self.environment.secrets, excerpt);
         let farewell = loop {
             match process.next().await {
                 Output::Stdout(bytes) => {
                     hasher.iter_mut().for_each(|hasher| hasher.update(&bytes));
                     counter.iter_mut().for_each(|counter| counter.stdout(&bytes));
-                    keep(stdout.feed(&bytes));
+                    self.transcript.write(&streams.feed(Pipe::Stdout, &bytes));
                 }
                 Output::Stderr(bytes) => {
                     counter.iter_mut().for_each(|counter| counter.stderr(&bytes));
-                    keep(stderr.feed(&bytes));
+                    self.transcript.write(&streams.feed(Pipe::Stderr, &bytes));
                 }
                 Output::Ended(farewell) => break farewell,
             }
         };
-        keep(stdout.finish_with(b""));
-        keep(stderr.finish_with(b""));
+        let Printed { output, complaint } = streams.finish(&farewell.exit, |rest| self.transcript.write(rest));
         let digest = hasher.map(|hasher| hex::encode(hasher.finalize())).unwrap_or_default();
-        Ok(Ran {
-            ended: process.ended(farewell),
-            output: excerpt.into_text(),
-            digest,
-            tests: counter.and_then(Counter::finish),
-        })
+        Ok(Ran { ended: process.ended(farewell), output, complaint, digest, tests: counter.and_then(Counter::finish) })
     }
 }

@@ -46,7 +46,7 @@ impl Workspace {
             .await?;
         let complaint =
             ran.output.lines().find(|line| ["fatal:", "error:", " ! "].iter().any(|lead| line.starts_with(lead)));
-        match ran.ended.as_work(&format!("`git {verb}`"), complaint.unwrap_or(&ran.output)) {
+        match ran.ended.as_work(&format!("`git {verb}`"), complaint.unwrap_or(&ran.complaint)) {
             WorkEnd::Exited => Ok(Ok(ran.output)),
             WorkEnd::Stopped(stop) => Ok(Err(stop)),
             failure => Err(Fault::failed(failure.to_string())),

@@ -11,12 +11,12 @@ impl Workspace {
         self.watch(tree, true).await;
         let ran = self.shell(script, Role::Setup, 0, Timeouts { idle: None, ..timeouts }).await?;
         self.unwatch(tree).await;
-        Ok(ran.ended.as_work("`setup`", &ran.output))
+        Ok(ran.ended.as_work("`setup`", &ran.complaint))
     }
 
     pub(super) async fn script(&mut self, script: &str, step: &WorkStep) -> Result<WorkReport> {
         let ran = self.shell(script, Role::Work, step.pass, step.timeouts).await?;
-        let end = ran.ended.as_work("the script", &ran.output);
+        let end = ran.ended.as_work("the script", &ran.complaint);
         Ok(WorkReport { reply: ran.output, remarks: ran.ended.remarks(), ..WorkReport::new(end) })
     }
 }
