@@ -64,6 +64,10 @@ impl Places {
         self.state.join("loopd.lock")
     }
 
+    pub fn dashboard_port(&self) -> PathBuf {
+        self.state.join("dashboard-port")
+    }
+
     pub fn run(&self, id: RunId) -> PathBuf {
         self.state.join("runs").join(id.to_string())
     }

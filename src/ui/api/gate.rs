@@ -12,8 +12,8 @@ use url::{Host, Url};
 
 use super::handlers::Reply;
 use super::hooks::Refusal;
-use super::{Api, Links, NewToken, Revoked, port};
-use crate::model::access::{Token, TokenKind};
+use super::{Api, Links, NewToken, Revoked};
+use crate::model::access::{Shut, Token, TokenKind};
 use crate::model::fault::{Fault, Result};
 use crate::model::text::quoted;
 use crate::ui::web;
@@ -46,14 +46,14 @@ impl Api {
         cookies.find(|cookie| cookie.name() == name).map(|cookie| Token(cookie.value().to_owned()))
     }
 
-    async fn is_admitted(&self, headers: &HeaderMap) -> Result<bool> {
+    async fn entry(&self, headers: &HeaderMap) -> Result<Result<(), Shut>> {
         let bearer = text(headers, "authorization").and_then(|it| it.split_once(' '));
         let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let Some(token) = bearer.map(|(_, token)| Token(token.trim().to_owned())).or_else(|| self.session(headers))
         else {
-            return Ok(false);
+            return Ok(Err(Shut::NoToken));
         };
-        self.admits(token).await
+        Ok(self.admits(token).await?.map_err(Shut::SignIn))
     }
 
     fn refuse_strangers(&self, headers: &HeaderMap) -> Result<()> {
@@ -93,9 +93,9 @@ fn is_ours(headers: &HeaderMap, is_open: bool, hosts: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn closed(headers: &HeaderMap) -> Response {
+fn closed(headers: &HeaderMap, why: Shut) -> Response {
     if text(headers, "accept").is_some_and(|accept| accept.contains("text/html")) {
-        return web::sign_in();
+        return web::sign_in(why);
     }
     let fault = Fault::refused("this needs a valid token");
     Refusal(
@@ -106,8 +106,8 @@ fn closed(headers: &HeaderMap) -> Response {
 }
 
 pub async fn admit(State(api): State<Api>, request: Request, next: Next) -> Result<Response> {
-    if !api.is_admitted(request.headers()).await? {
-        return Ok(closed(request.headers()));
+    if let Err(why) = api.entry(request.headers()).await? {
+        return Ok(closed(request.headers(), why));
     }
     api.refuse_strangers(request.headers())?;
     let is_dashboard = request.headers().contains_key("x-loopd-dashboard");
@@ -128,6 +128,10 @@ pub async fn harden(mut response: Response) -> Response {
     ] {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
+    // Or nginx holds the events back until they fill its buffer.
+    if text(response.headers(), "content-type") == Some("text/event-stream") {
+        response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    }
     response
 }
 
@@ -137,11 +141,14 @@ pub async fn sign_in(State(api): State<Api>, headers: HeaderMap, RawQuery(query)
     let offered =
         url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).find(|(key, _)| key == "token");
     let token = Token(offered.map(|(_, token)| token.trim().to_owned()).unwrap_or_default());
-    let Some(session) = api.sign_in(token).await? else {
-        let is_in = api.is_admitted(&headers).await?;
-        return Ok(if is_in { Redirect::to("/").into_response() } else { closed(&headers) });
+    let session = match api.sign_in(token).await? {
+        Ok(session) => session,
+        Err(_) if api.entry(&headers).await?.is_ok() => return Ok(Redirect::to("/").into_response()),
+        Err(lapse) => return Ok(closed(&headers, Shut::Link(lapse))),
     };
-    let cookie = api.cookie(&headers, &session.0, TokenKind::SESSION.as_duration().as_secs());
+    // The cookie outlasts its token, so that the page can say that the sign-in has expired.
+    let kept = TokenKind::SESSION.as_duration() + TokenKind::REMEMBERED.as_duration();
+    let cookie = api.cookie(&headers, &session.0, kept.as_secs());
     Ok(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response())
 }
 
@@ -154,12 +161,7 @@ pub async fn sign_out(State(api): State<Api>, headers: HeaderMap) -> Result<Resp
 
 /// With no `--listen`, the first call opens a port on loopback.
 pub async fn links(State(api): State<Api>) -> Reply<Links> {
-    let open = async || {
-        let (listener, address) = port::bind("0").await?;
-        tokio::spawn(port::serve(listener, api.clone()));
-        Ok::<_, Fault>(address)
-    };
-    let address = *api.port.get_or_try_init(open).await?;
+    let address = api.open_port().await?;
     let ip = match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),

@@ -7,6 +7,7 @@ mod handlers;
 mod hooks;
 mod lists;
 mod metrics;
+mod on_demand;
 mod openapi;
 pub mod port;
 mod routes;
@@ -53,6 +54,7 @@ impl Api {
     }
 
     pub async fn serve(self, listener: UnixListener) {
+        self.reopen_port().await;
         let app = routes::router(routes::shared().into_iter().chain(routes::local()))
             .fallback(async || no_route())
             .layer(axum::middleware::from_fn_with_state(self.clone(), guard::admit))
