@@ -7,6 +7,7 @@ pub mod failures;
 #[path = "../../../harness/farm.rs"]
 pub mod farm;
 mod link;
+mod page;
 
 use std::collections::BTreeSet;
 

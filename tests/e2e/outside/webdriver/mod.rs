@@ -32,15 +32,6 @@ impl By<'_> {
 }
 
 impl Browser {
-    pub fn visit(&self, url: &str) {
-        self.call("/url", json!({ "url": url })).unwrap();
-    }
-
-    #[track_caller]
-    pub fn script(&self, script: &str) -> Value {
-        self.call("/execute/sync", json!({ "script": script, "args": [] })).unwrap()
-    }
-
     /// Waits until the element shows `part`.
     #[track_caller]
     pub fn see(&self, selector: &str, part: &str) {
@@ -134,6 +125,11 @@ impl Browser {
     #[track_caller]
     pub fn decline(&self) {
         eventually("a question", || self.call("/alert/dismiss", json!({})).ok());
+    }
+
+    /// Those of the present page, with their attributes.
+    pub fn cookies(&self) -> Value {
+        self.get("/cookie").unwrap()
     }
 
     /// A PNG of what is on the screen.

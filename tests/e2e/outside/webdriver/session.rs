@@ -1,13 +1,14 @@
 //! Starting Chromium or Firefox under its driver, and setting its screen.
 
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::text;
-use crate::http;
+use crate::harness::{text, until};
 
 const DESK: Screen = Screen { width: 1280, height: 900, is_phone: false };
 const PHONE: Screen = Screen { width: 390, height: 844, is_phone: true };
@@ -33,6 +34,7 @@ enum Make {
 pub struct Browser {
     make: Make,
     driver: Child,
+    address: String,
     session: String,
 }
 
@@ -85,7 +87,8 @@ impl Browser {
         let port = lines.find_map(|line| Some(line.split_once(before_port)?.1.trim_end_matches('.').to_owned()));
         // A full pipe would hold the browser up.
         std::thread::spawn(move || lines.count());
-        let mut browser = Self { make, driver, session: format!("http://127.0.0.1:{}/session", port.unwrap()) };
+        let mut browser =
+            Self { make, driver, address: format!("127.0.0.1:{}", port.unwrap()), session: "/session".to_owned() };
         // A test answers each question itself, and signs its own certificates.
         wanted["unhandledPromptBehavior"] = json!("ignore");
         wanted["acceptInsecureCerts"] = json!(true);
@@ -95,9 +98,27 @@ impl Browser {
         browser
     }
 
+    /// With no HTTP library, which the benchmark would take long to link.
+    fn exchange(&self, method: &str, path: &str, body: &str) -> io::Result<Value> {
+        let Self { address, session, .. } = self;
+        let mut stream = TcpStream::connect(address)?;
+        stream.set_read_timeout(Some(Duration::from_secs(120)))?;
+        let headers = format!("Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
+        stream.write_all(format!("{method} {session}{path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes())?;
+        let mut answer = BufReader::new(stream);
+        let head = answer.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let length = head.filter_map(|line| line.to_lowercase().strip_prefix("content-length:")?.trim().parse().ok());
+        let length = length.last().ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(serde_json::from_reader(answer.take(length))?)
+    }
+
     fn send(&self, method: &str, path: &str, body: &str) -> Result<Value, String> {
-        let answer = http::send(method, &format!("{}{path}", self.session), &["Content-Type: application/json"], body);
-        if answer.status == 200 { Ok(answer.json()["value"].take()) } else { Err(answer.text) }
+        let value = self.exchange(method, path, body).unwrap()["value"].take();
+        if value["error"].is_string() && value["stacktrace"].is_string() {
+            Err(text(&value["message"]).to_owned())
+        } else {
+            Ok(value)
+        }
     }
 
     pub fn call(&self, path: &str, body: Value) -> Result<Value, String> {
@@ -106,6 +127,15 @@ impl Browser {
 
     pub(super) fn get(&self, path: &str) -> Result<Value, String> {
         self.send("GET", path, "")
+    }
+
+    pub fn visit(&self, url: &str) {
+        self.call("/url", json!({ "url": url })).unwrap();
+    }
+
+    #[track_caller]
+    pub fn script(&self, script: &str) -> Value {
+        self.call("/execute/sync", json!({ "script": script, "args": [] })).unwrap()
     }
 
     fn devtools(&self, command: &str, params: Value) {
@@ -131,13 +161,13 @@ impl Browser {
             }
         }
         let holds = format!("return matchMedia('(prefers-color-scheme: {name})').matches");
-        crate::harness::until(name, || self.script(&holds) == true);
+        until(name, || self.script(&holds) == true);
     }
 }
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        let _ = http::open("DELETE", &self.session, &[], "");
+        let _ = self.exchange("DELETE", "", "");
         let _ = self.driver.kill().and_then(|()| self.driver.wait());
     }
 }

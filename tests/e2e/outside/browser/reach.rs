@@ -1,1 +1,0 @@
-//! The dashboard with real agents, behind a proxy, and after a restart.
