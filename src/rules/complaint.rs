@@ -56,10 +56,16 @@ impl Stream {
         let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(LOOKED_AT))..];
         // A carriage return alone lets what follows take the line's place.
         let pieces = tail.lines().flat_map(|line| line.trim_end_matches('\r').split_inclusive('\r'));
-        let lines: Vec<_> = pieces
-            .map(|piece| (printable(piece.trim_end()), piece.ends_with('\r')))
-            .filter(|(line, _)| !line.trim().is_empty())
-            .collect();
+        let mut lines = Vec::<(String, bool)>::new();
+        for piece in pieces {
+            let line = printable(piece.trim_end());
+            match (line.trim_start().strip_prefix("fix: "), lines.last_mut()) {
+                // As `loopctl` prints it, what to do about an error is part of that error.
+                (Some(fix), Some((error, _))) => *error += &format!("; {fix}"),
+                _ if line.trim().is_empty() => {}
+                _ => lines.push((line, piece.ends_with('\r'))),
+            }
+        }
         let shape = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
         let mut shapes = HashMap::<_, usize>::new();
         lines.iter().for_each(|(line, _)| *shapes.entry(shape(line)).or_default() += 1);
