@@ -28,7 +28,9 @@ fn a_real_agents_run_on_a_worker_is_on_its_page() {
         browser.visit(link.trim());
         browser.visit(&format!("{}/runs/1", link.split_once("/login").unwrap().0));
         browser.see("#about", &name);
-        for (part, shown) in [(".call", "cat README"), (".result", "only on the worker"), (".agent", "It is read.")] {
+        for (part, shown) in
+            [(".call", "cat README"), (".result", "only on the worker"), (".result ~ .agent", "It is read.")]
+        {
             browser.see(&format!("#log {part}"), shown);
         }
     });
