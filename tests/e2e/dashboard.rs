@@ -6,10 +6,10 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Home, agent, assert_has, eventually, text};
+use crate::harness::{Home, agent, assert_has, eventually, text, until};
 use crate::http::{Answer, Port};
 use crate::provider::{Provider, Step};
-use crate::repository::{IN_WORKTREE, Repository};
+use crate::repository::{IN_WORKTREE, Repository, git};
 
 pub const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
 
@@ -81,7 +81,7 @@ fn an_agent_that_stops_giving_its_status_has_drifted_and_a_restart_drops_its_con
     let (home, provider) = (Home::started(), Provider::start([Step::Say("Mumble.")]));
     let looping = "[loop]\nmax_passes = 3\nstall_after = 'never'\nuntil = 'echo >> checks; while [ $(wc -l < checks) = 3 ] && [ ! -e go ]; do sleep 0.02; done; false'";
     home.add("job", &format!("prompt = 'p'\ncontext = 'continue'\n{}\n{looping}", provider.agent("openai")));
-    crate::harness::until("the second pass's check", || home.read("checks").len() == 3);
+    until("the second pass's check", || home.read("checks").len() == 3);
     assert_eq!(warning(&home), "drift");
     home.ok("restart job");
     home.await_run("job", "exhausted");
@@ -180,6 +180,38 @@ fn an_answer_to_a_request_that_has_been_followed_by_another_is_refused() {
     home.await_wait("job", "reply");
     let body = json!({ "text": "yes", "item": home.json("inbox")[0]["id"] }).to_string();
     port.ok("POST /v1/runs/1/reply", &body);
-    crate::harness::until("another question", || home.json("inbox").to_string().contains("Question 2?"));
+    until("another question", || home.json("inbox").to_string().contains("Question 2?"));
     assert_eq!(port.send("POST /v1/runs/1/reply", &[&port.bearer], &body).status, 409);
+}
+
+#[test]
+fn what_holds_a_run_back_is_named_and_the_way_on_comes_when_it_has_gone() {
+    let home = Home::started();
+    let port = Port::of(&home);
+    Repository::with(&home, &[]);
+    let routine = |limit| {
+        agent(
+            "spend 60; echo $LOOPD_PASS > untracked",
+            &format!("{IN_WORKTREE}\nloop.until = 'false'\nbudget.tokens_per_day = {limit}"),
+        )
+    };
+    home.add("job", &routine(100));
+    home.await_run("job", "over_budget");
+    home.ctl("start job --wait");
+    let parts = || {
+        let page = port.ok("GET /runs/1", "").text;
+        ["obstacle", "continue", "uncommitted", "detached", "merge-1"]
+            .into_iter()
+            .filter(|id| page.contains(&format!("id=\"{id}\"")))
+            .collect::<Vec<_>>()
+    };
+    until("the limit", || parts() == ["obstacle", "uncommitted", "merge-1"]);
+    assert_eq!(home.json("digest")["needs_you"]["total"], 1);
+    home.add("job", &routine(1000));
+    git(&home, "checkout -q --detach");
+    until("the way on", || parts() == ["continue", "detached"]);
+    assert_eq!(home.json("digest")["needs_you"]["total"], 0);
+    home.ok("pause --all");
+    until("the brake", || parts() == ["obstacle", "detached"]);
+    assert_has(port.send("GET /inbox?page=x", &[&port.bearer], "").text, "Back to the first page");
 }

@@ -114,8 +114,11 @@ impl Home {
                 &std::env::split_paths(&path).map(|dir| dir.join(tool)).find(|file| file.is_file()).expect(tool),
             );
         }
-        home.link("loopctl", env!("CARGO_BIN_EXE_loopctl").as_ref());
-        home.link("loopd", env!("CARGO_BIN_EXE_loopd").as_ref());
+        // With it, a benchmark needs no release build of its own.
+        let others = std::env::var_os("TEST_BINARIES").map(PathBuf::from);
+        for (name, own) in [("loopctl", env!("CARGO_BIN_EXE_loopctl")), ("loopd", env!("CARGO_BIN_EXE_loopd"))] {
+            home.link(name, &others.as_ref().map_or(own.into(), |dir| dir.join(name)));
+        }
         home
     }
 

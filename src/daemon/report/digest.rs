@@ -17,6 +17,7 @@ use crate::model::since::Since;
 use crate::model::text::{counted, one_line};
 use crate::model::tokens::Spend;
 use crate::rules::lifecycle::{State, Wait};
+use crate::rules::{budget, routine};
 use crate::system::os::clock;
 use crate::system::store::Failures;
 
@@ -115,6 +116,15 @@ impl Reports {
         })
     }
 
+    fn is_out_of_budget(&self, view: &View<'_>, name: &RoutineName) -> bool {
+        let look = || {
+            let routine = routine::parse(&view.db.snapshot(name, view.db.named(name)?.revision)?)?.routine;
+            let today = self.config.timezone.to_datetime(clock::now()).date();
+            view.db.gauges(&budget::limits(&routine, &self.config), Some(name), None, today)
+        };
+        look().is_ok_and(|gauges| budget::used_up(&gauges).is_some())
+    }
+
     /// What holds up most comes first.
     fn needs(&self, view: &View<'_>) -> Result<Vec<DigestLine>> {
         let of_all = |text: &str, command| DigestLine::new(None, None, text, command);
@@ -148,6 +158,7 @@ impl Reports {
                 Kind::Pause if is_paused()? => {
                     Some(of_item(&item, "it has paused: ", &format!("resume {}", item.routine)))
                 }
+                Kind::Budget if !self.is_out_of_budget(view, &item.routine) => None,
                 Kind::Blocked if !is_still_blocked(view, &item) => None,
                 Kind::Blocked | Kind::Escalation | Kind::Unhandled | Kind::Budget => Some(of_item(&item, "", "inbox")),
                 Kind::Problem if !item.cleared => Some(of_item(&item, "", "inbox")),

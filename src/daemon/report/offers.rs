@@ -21,6 +21,8 @@ pub struct Offers {
     pub resume: bool,
     pub tell: bool,
     pub reopen: Option<Reopening>,
+    /// Why a run that could go on cannot just now.
+    pub obstacle: Option<String>,
     pub merge: bool,
     /// Its branch is listed as waiting.
     pub dismiss: bool,
@@ -57,18 +59,31 @@ impl Reports {
                 resume: held.is_some(),
                 ..Offers::default()
             };
-            let Ok(parsed) = db.snapshot(&run.routine, run.revision).and_then(|it| routine::parse(&it)) else {
+            let read = |revision| db.snapshot(&run.routine, revision).and_then(|it| routine::parse(&it)).ok();
+            let (Some(own), newest) = (read(run.revision), record.as_ref().and_then(|it| read(it.revision))) else {
                 return Ok(of_branch);
             };
-            let routine = &parsed.routine;
+            let routine = &match newest {
+                Some(newest) => own.routine.brought_up_to(&newest.routine),
+                None => own.routine,
+            };
             let ops = Ops { db, config: &self.config, routine, now: clock::now(), sends: false };
-            let may_start = is_over && is_ours && record.is_some_and(|it| !it.standing.is_braked);
-            let terms = |is_told| ops.terms_of_reopening(run.id, Extension::default(), is_told);
-            let needs: Option<Option<Amount>> = match &may_start.then(|| terms(false)) {
+            let (is_listed, is_braked) = (record.is_some(), record.is_some_and(|it| it.standing.is_braked));
+            let terms = |is_told| {
+                (is_over && is_ours && is_listed).then(|| ops.terms_of_reopening(run.id, Extension::default(), is_told))
+            };
+            let (plain, can_be_told) = (terms(false), matches!(terms(true), Some(Ok(_))));
+            let needs: Option<Option<Amount>> = match &plain {
                 Some(Ok(_)) => Some(None),
                 Some(Err(fault)) if let Some(Remedy::Continue { budget, .. }) = fault.remedy.as_deref() => {
                     Some(Some(*budget))
                 }
+                _ => None,
+            };
+            let obstacle = match plain {
+                _ if is_braked && (needs.is_some() || can_be_told) => Some("the brake holds its routine".to_owned()),
+                // A limit over more than the run has no remedy but time, or an edit.
+                Some(Err(fault)) if fault.remedy.is_none() => Some(fault.to_string()),
                 _ => None,
             };
             let has_pushed = run.pull_request.is_some() && run.went_well();
@@ -79,8 +94,10 @@ impl Reports {
                     && (run.state != RunState::Running || routine.goes_on() || routine.uses_agent()),
                 tell: routine.goes_on()
                     && routine.uses_agent()
-                    && (!is_over || (may_start && !has_pushed && terms(true).is_ok())),
+                    && (!is_over || (can_be_told && !has_pushed && !is_braked)),
+                obstacle,
                 reopen: needs
+                    .filter(|_| !is_braked)
                     .map(|needs| Reopening { needs: needs.map(|it| it.to_string()), spends: routine.calls_model() }),
                 ..of_branch
             })

@@ -1,7 +1,7 @@
 //! What has become of the branches that wait, as their owner works in git by hand.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -25,6 +25,8 @@ pub struct Outlook {
     pub into: Option<String>,
     pub repository: PathBuf,
     pub conflicts: Vec<String>,
+    /// Those of its files that have changes in the checkout.
+    pub uncommitted: Vec<String>,
 }
 
 fn git_of(tree: &Worktree) -> Git {
@@ -75,10 +77,12 @@ impl Service {
         let places = Arc::clone(&self.places);
         blocking(move || {
             let tree = worktree_of(&places, id)?;
-            let (git, repository) = (git_of(&tree), Path::to_owned(tree.checkout()));
+            let (git, repository) = (git_of(&tree), tree.checkout().to_owned());
             let Branches { tips, checked_out } = git::branches(&git)?;
-            let conflicts = tips.get(&tree.branch).map(|tip| git::conflicts(&git, &tree.branch, tip)).transpose()?;
-            Ok(Outlook { into: checked_out, repository, conflicts: conflicts.unwrap_or_default() })
+            let outlook = Outlook { into: checked_out, repository, ..Outlook::default() };
+            let Some(tip) = tips.get(&tree.branch) else { return Ok(outlook) };
+            let uncommitted = git::in_the_way(&git, &tree, tip)?.iter().map(|it| it.display().to_string()).collect();
+            Ok(Outlook { conflicts: git::conflicts(&git, &tree.branch, tip)?, uncommitted, ..outlook })
         })
         .await
     }

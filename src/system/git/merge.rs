@@ -1,7 +1,9 @@
 //! Merging a run's branch into its owner's checkout: all of it, or nothing.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +14,8 @@ use crate::model::text::one_line;
 use crate::model::worktree::Worktree;
 use crate::system::os::keeper::Exit;
 
+/// As many as surely fit on a command line.
+const MOST_PATHS: usize = 300;
 const UNCHANGED: &str = "nothing was changed";
 
 pub enum Merged {
@@ -74,6 +78,20 @@ fn by_hand(branch: &str) -> String {
 
 pub fn conflicts(git: &Git, branch: &str, tip: &str) -> Result<Vec<String>> {
     trial(git, branch, tip).map(|(_, conflicts)| conflicts)
+}
+
+/// The files with work in them that is not committed, and that the branch has changed too.
+pub fn in_the_way(git: &Git, tree: &Worktree, tip: &str) -> Result<Vec<PathBuf>> {
+    let changed = changes(git, &tree.base, tip)?.into_iter().take(MOST_PATHS).map(|it| it.path.into_os_string());
+    let args =
+        "--literal-pathspecs status --porcelain -z --no-renames --untracked-files=all --".split(' ').map(Into::into);
+    let args: Vec<OsString> = args.chain(changed).collect();
+    let lines = if args.last().is_some_and(|last| last == "--") { Vec::new() } else { git.bytes(&args)? };
+    Ok(lines
+        .split(|byte| *byte == 0)
+        .filter_map(|line| line.get(3..))
+        .map(|path| OsStr::from_bytes(path).into())
+        .collect())
 }
 
 /// The merge commit, worked out apart from the checkout.

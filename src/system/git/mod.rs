@@ -29,7 +29,7 @@ use std::sync::Arc;
 pub use self::branch::{Branches, branches, delete_branch, diff, is_merged};
 pub use self::copies::{kept_aside, save_originals};
 pub use self::lint::lint;
-pub use self::merge::{Merged, conflicts, merge};
+pub use self::merge::{Merged, conflicts, in_the_way, merge};
 pub use self::places::{data_folders, writable};
 pub use self::remote::{Remotes, fetched, offer};
 pub use self::side::Side;

@@ -25,7 +25,7 @@ fn advice(remedy: &Remedy) -> Option<String> {
         Remedy::Stop { run } => format!("wait for it, or press Stop on the page of run {run}"),
         Remedy::Reply { .. } => "answer it in the inbox".to_owned(),
         Remedy::Approve { .. } => "approve or reject it in the inbox".to_owned(),
-        Remedy::Continue { run, .. } => format!("give it more with Continue, on the page of run {run}"),
+        Remedy::Continue { budget, .. } => format!("give it more of that with Continue, such as {budget}"),
         Remedy::ResumeRun { run } => format!("press Resume on the page of run {run} first"),
         Remedy::SeeRoutines => "the first page lists the routines".to_owned(),
         Remedy::SeeRuns | Remedy::SeeEvents => "each routine's page lists its own".to_owned(),

@@ -18,7 +18,7 @@ mod transcript;
 mod views;
 
 use axum::Router;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::Response;
 use axum::routing::{get, post};
 
@@ -48,6 +48,17 @@ pub fn router() -> Router<Service> {
         .route("/app.css", asset("text/css; charset=utf-8", STYLE))
         .route("/app.js", asset("text/javascript; charset=utf-8", include_str!("assets/app.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+        .layer(axum::middleware::map_response(as_a_page))
+}
+
+/// An address that the router cannot read gets a page with a way back too.
+async fn as_a_page(response: Response) -> Response {
+    let is_plain =
+        response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain"));
+    if response.status() != StatusCode::BAD_REQUEST || !is_plain {
+        return response;
+    }
+    render::bare_error(&Fault::bad_input("this address has a part that cannot be read"), serde_json::Value::Null)
 }
 
 pub fn not_found() -> Response {

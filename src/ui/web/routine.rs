@@ -14,6 +14,7 @@ use crate::daemon::service::{LineRequest, Service};
 use crate::model::agent::Payment;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RoutineName;
+use crate::model::schedule_state::RoutineState;
 
 const RUNS: u32 = 50;
 const MOST_RUNS: u32 = 1000;
@@ -79,7 +80,8 @@ pub async fn edit(State(service): State<Service>, Path(name): Path<String>) -> R
         let is_steerable =
             |it: &RunDetail| it.run.outcome.is_none() && reports.offers(it).is_ok_and(|offers| offers.tell);
         let open = reports.latest(&name)?.filter(is_steerable).map(|it| it.run.id);
-        Ok(json!({ "name": name, "source": source, "open_run": open }))
+        let is_finished = reports.status(Some(&name))?.routines.iter().any(|it| it.state == RoutineState::Finished);
+        Ok(json!({ "name": name, "source": source, "open_run": open, "is_finished": is_finished }))
     };
     page(&service, "edit.html", context).await
 }

@@ -71,7 +71,9 @@ fn of_start(run: &Run) -> (String, bool) {
         (Some(Outcome::Skipped), _) => (format!("Nothing ran: run {id} was {}{why}", run.label()), true),
         (Some(_), _) => (format!("Run {id} has ended {}{why}", run.label().replace('_', " ")), !run.went_well()),
         (None, Some(waiting)) => (format!("Run {id} is {waiting}{why}"), true),
-        (None, None) if run.passes == 0 => (format!("Run {id} is being checked, and has made no pass yet"), false),
+        (None, None) if run.passes == 0 && run.items.is_none() => {
+            (format!("Run {id} is being checked, and has made no pass yet"), false)
+        }
         (None, None) => (format!("Run {id} of {} is at work", run.routine), false),
     }
 }

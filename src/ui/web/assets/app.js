@@ -2,7 +2,7 @@
 "use strict";
 
 const ANSWER_MS = 4000;
-const DOUBLE_CLICK_MS = 500;
+const DOUBLE_CLICK_MS = 800;
 
 const byId = (id) => document.getElementById(id);
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
@@ -48,12 +48,17 @@ function morphChildren(old, fresh) {
 let stillUntil = 0;
 const holdStill = (ms) => (stillUntil = Date.now() + ms);
 
+// A word that is being typed outlasts its form, which goes while the run cannot be told.
+let draft = "";
+
 async function update(change) {
   while (Date.now() < stillUntil) await pause(40);
   const focused = document.activeElement;
   const place = focused.closest("li, tr, article");
   const neighbour = place?.nextElementSibling ?? place?.previousElementSibling;
+  draft = byId("tell")?.elements.text.value ?? draft;
   change();
+  if (byId("tell")) byId("tell").elements.text.value ||= draft;
   if (document.activeElement !== focused && focused !== document.body) {
     // Never a button of the next item, which a second press of the key would then act on.
     const nearby = [place, neighbour].find((it) => it?.isConnected)?.querySelector("a");
@@ -214,12 +219,12 @@ async function tell(button, reply, isEmpty) {
   return [text, isWary ? "wary" : ""];
 }
 
-// Returns whether the daemon took it. The button is spent until the page shows what came of it.
-async function act(button, body) {
+// The button is spent until the page shows what came of it.
+async function act(button, body, whenTaken) {
   const { post: path, method, then, onConflict, confirmEmpty, confirmTyped } = button.dataset;
   const isEmpty = !button.form?.elements.text?.value.trim();
   const question = button.dataset.confirm || (isEmpty ? confirmEmpty : confirmTyped);
-  if (button.ariaBusy || (question && !confirm(question))) return false;
+  if (button.ariaBusy || (question && !confirm(question))) return;
   button.ariaBusy = "true";
   holdStill(question ? 0 : DOUBLE_CLICK_MS);
   toast("");
@@ -238,13 +243,12 @@ async function act(button, body) {
   if (isTaken) isEdited = false;
   if (target && new URL(target, location).pathname !== location.pathname) {
     sessionStorage.said = JSON.stringify(said);
-    location.assign(target);
-    return isTaken;
+    return location.assign(target);
   }
-  await Promise.race([refresh(true), pause(ANSWER_MS)]);
   toast(...said);
+  if (isTaken) whenTaken?.();
+  await Promise.race([refresh(true), pause(ANSWER_MS)]);
   button.ariaBusy = null;
-  return isTaken;
 }
 
 let previews = 0;
@@ -272,15 +276,17 @@ document.addEventListener("click", (event) => {
   act(button, { ...JSON.parse(button.dataset.body || "{}"), into: button.dataset.into || undefined });
 });
 
-document.addEventListener("submit", async (event) => {
+document.addEventListener("submit", (event) => {
   const form = event.target;
   const button = event.submitter ?? form.querySelector("button[data-post]:not([type=button])");
   if (form.method === "post") return;
   event.preventDefault();
   const sent = form.elements[0].value;
-  if (!button || !(await act(button, fields(form))) || button.dataset.then) return;
-  if (form.elements[0].type !== "hidden" && form.elements[0].value === sent) form.elements[0].value = "";
-  if (form.dataset.preview) preview(form);
+  if (!button) return;
+  act(button, fields(form), () => {
+    if (form.elements[0].type !== "hidden" && form.elements[0].value === sent) form.elements[0].value = "";
+    if (form.dataset.preview) preview(form);
+  });
 });
 
 let isEdited = false;
