@@ -139,6 +139,17 @@ impl Worktree {
         self.stage == Stage::Merged || (self.stage, self.settled) == (Stage::Kept, Some(Settled::MergedByHand))
     }
 
+    /// What its run's reason says when the run ends.
+    pub fn kept_remark(&self) -> String {
+        format!("its work is on the branch {}", self.branch)
+    }
+
+    /// What takes the place of that, once the branch no longer waits.
+    pub fn later_remark(&self) -> Option<&'static str> {
+        let is_deleted = self.settled == Some(Settled::Deleted) || (self.stage == Stage::Gone && self.tip.is_some());
+        if self.is_merged() { Some("its work is merged") } else { is_deleted.then_some("its branch was deleted") }
+    }
+
     /// The owner's, on this machine.
     pub fn checkout(&self) -> &Path {
         self.away.as_ref().map_or(&self.repository, |away| &away.checkout)

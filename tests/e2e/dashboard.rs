@@ -215,3 +215,31 @@ fn what_holds_a_run_back_is_named_and_the_way_on_comes_when_it_has_gone() {
     until("the brake", || parts() == ["obstacle", "detached"]);
     assert_has(port.send("GET /inbox?page=x", &[&port.bearer], "").text, "Back to the first page");
 }
+
+#[test]
+fn a_branch_waits_until_its_work_is_in_or_it_is_gone_and_then_the_reason_says_so() {
+    let home = Home::started();
+    Repository::with(&home, &[]);
+    for name in ["merged", "squashed", "picked", "deleted", "waits"] {
+        home.add(name, &format!("shell = 'echo 1 > {name}; echo Done.'\n{IN_WORKTREE}\nevery = '1h'"));
+        home.await_run(name, "ok");
+    }
+    home.ok("merge 1");
+    git(&home, "reset -q --hard");
+    [
+        "merge -q --squash loopd/squashed/2",
+        "commit -qm squash",
+        "cherry-pick loopd/picked/3",
+        "branch -D loopd/deleted/4",
+    ]
+    .iter()
+    .for_each(|args| drop(git(&home, args)));
+    let digest = home.ok("digest");
+    assert_eq!([1, 2, 3, 4, 5].map(|run| digest.contains(&format!("merge {run}"))), [false, false, false, false, true]);
+    let merged = "its work is merged";
+    for (run, remark) in (1..).zip([merged, merged, merged, "its branch was deleted", "on the branch loopd/waits/5"]) {
+        assert_has(text(&home.json(&format!("show {run}"))["reason"]), remark);
+    }
+    // Its own commits are on no other branch.
+    assert_has(home.ok("gc"), "kept loopd/squashed/2");
+}

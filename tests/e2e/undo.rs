@@ -71,6 +71,21 @@ fn a_run_that_is_undone_after_its_end_is_no_longer_verified_and_can_go_on() {
 }
 
 #[test]
+fn an_undo_behind_an_earlier_merge_says_what_it_cannot_take_back() {
+    let home = Home::started();
+    Repository::with(&home, &[]);
+    go(&home, "");
+    home.add("job", &adding(&format!("{IN_WORKTREE}\nloop.max_passes = 2")));
+    ended(&home, 1);
+    home.ok("merge 1");
+    home.ok("continue 1 --passes 1");
+    at(&home, "1.3");
+    ended(&home, 1);
+    assert_eq!(home.json("undo 1")["warnings"], serde_json::json!([]));
+    assert_has(home.ctl("undo 1").err, "main keeps what was merged into it");
+}
+
+#[test]
 fn an_undo_withdraws_the_request_to_approve_what_is_undone_and_keeps_a_hold() {
     let home = Home::started();
     Repository::with(&home, &[]);

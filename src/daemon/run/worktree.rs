@@ -154,7 +154,7 @@ async fn retire_own(run: &mut Session, ending: &Ending) -> Result<Vec<String>> {
         run.executor.here()?.git().on(tree.clone(), git::delete_branch).await?;
         return save(Worktree { stage: Stage::Pushed, ..tree }).await.map(|_| aside);
     }
-    let branch = (tree.stage == Stage::Kept).then(|| format!("its work is on the branch {}", tree.branch));
+    let branch = (tree.stage == Stage::Kept).then(|| tree.kept_remark());
     Ok(branch.into_iter().chain(aside).collect())
 }
 

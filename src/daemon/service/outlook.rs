@@ -36,7 +36,14 @@ fn git_of(tree: &Worktree) -> Git {
 /// One on a worker has no branch here until it is merged.
 fn fate(tree: &Worktree, now: &Branches) -> Option<Settled> {
     let tip = now.tips.get(&tree.branch);
-    match tip.or(tree.tip.as_ref()).map(|tip| git::is_merged(&git_of(tree), tree, tip)) {
+    let is_owners = |name: &&String| !name.starts_with("loopd/") && !tree.agents_branches.contains(name);
+    let has_gone_on =
+        now.checked_out.as_ref().filter(is_owners).is_some_and(|name| now.tips.get(name) != Some(&tree.base));
+    let git = git_of(tree);
+    let is_in = |tip: &String| -> Result<bool> {
+        Ok(git::is_merged(&git, tree, tip)? || (has_gone_on && git::is_absorbed(&git, tree, tip)?))
+    };
+    match tip.or(tree.tip.as_ref()).map(is_in) {
         Some(Ok(true)) => Some(Settled::MergedByHand),
         _ => (tip.is_none() && tree.away.is_none()).then_some(Settled::Deleted),
     }
@@ -107,5 +114,5 @@ impl Service {
 /// Other runs' branches come and go all night, and merge nothing.
 fn has_moved(before: &Branches, now: &Branches, own: &str) -> bool {
     let counts = |(name, _): &(&String, &String)| *name == own || !name.starts_with("loopd/");
-    !before.tips.iter().filter(counts).eq(now.tips.iter().filter(counts))
+    before.checked_out != now.checked_out || !before.tips.iter().filter(counts).eq(now.tips.iter().filter(counts))
 }

@@ -22,9 +22,14 @@ pub(super) fn holders(git: &Git, tip: &str) -> Result<Vec<String>> {
     Ok(names.lines().filter(|name| !name.starts_with("loopd/")).map(str::to_owned).collect())
 }
 
-/// Whether a branch of the owner's holds all of it. One that the agent made is none of those.
+/// Those of them that the agent did not make.
+pub(super) fn owners_holders(git: &Git, tree: &Worktree, tip: &str) -> Result<Vec<String>> {
+    Ok(holders(git, tip)?.into_iter().filter(|name| !tree.agents_branches.contains(name)).collect())
+}
+
+/// Whether a branch of the owner's holds all of it.
 pub fn is_merged(git: &Git, tree: &Worktree, tip: &str) -> Result<bool> {
-    Ok(holders(git, tip)?.iter().any(|name| !tree.agents_branches.contains(name)))
+    Ok(!owners_holders(git, tree, tip)?.is_empty())
 }
 
 /// A repository's local branches at one moment.

@@ -80,6 +80,12 @@ pub fn conflicts(git: &Git, branch: &str, tip: &str) -> Result<Vec<String>> {
     trial(git, branch, tip).map(|(_, conflicts)| conflicts)
 }
 
+/// Whether what is checked out has all that `tip` changed, as after a squash or a rebase: merging it would change nothing.
+pub fn is_absorbed(git: &Git, tree: &Worktree, tip: &str) -> Result<bool> {
+    let (merged, conflicts) = trial(git, &tree.branch, tip)?;
+    Ok(conflicts.is_empty() && git.id("HEAD^{tree}")? == Some(merged) && !changes(git, &tree.base, tip)?.is_empty())
+}
+
 /// The files with work in them that is not committed, and that the branch has changed too.
 pub fn in_the_way(git: &Git, tree: &Worktree, tip: &str) -> Result<Vec<PathBuf>> {
     let changed = changes(git, &tree.base, tip)?.into_iter().take(MOST_PATHS).map(|it| it.path.into_os_string());

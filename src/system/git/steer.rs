@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::branch::owners_holders;
 use super::trail::{DELIVERS, FROM, checkpoints};
 use super::{Git, Moment, Trail, worktree};
 use crate::model::fault::{Fault, Result};
@@ -49,6 +50,13 @@ pub fn undo(git: &Git, tree: &Worktree, to: u32) -> Result<CommitId> {
     trail.checkpoint(Moment::Now)?;
     let undone = trail.work()?;
     trail.rest_on(&tree, &target, true).map(|()| undone)
+}
+
+/// The owner's branches that have some of what was `undone`, from a merge before the run went on.
+pub fn holders_of_undone(git: &Git, tree: &Worktree, undone: &CommitId) -> Result<Vec<String>> {
+    let kept = git.tip(&tree.branch)?.unwrap_or_else(|| tree.base.clone());
+    let commits = git.run(&["rev-list", "--first-parent", &format!("{kept}..{undone}"), "--"])?;
+    commits.lines().last().map_or(Ok(Vec::new()), |oldest| owners_holders(git, tree, oldest))
 }
 
 impl Trail {

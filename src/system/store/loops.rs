@@ -54,6 +54,10 @@ impl Db<'_> {
     }
 
     pub fn save_worktree(self, tree: &Worktree) -> Result<()> {
+        if let Some(remark) = tree.later_remark() {
+            let sql = "UPDATE runs SET reason = replace(reason, ?, ?) WHERE id = ?";
+            self.change(sql, params![tree.kept_remark(), remark, tree.run])?;
+        }
         let sql = "REPLACE INTO worktrees (run, stage, about) VALUES (?, ?, ?)";
         self.change(sql, params![tree.run, tree.stage, Json(tree)]).map(drop)
     }

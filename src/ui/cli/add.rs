@@ -40,11 +40,14 @@ impl Cli {
     pub(super) async fn submit(&self, routines: Vec<Snapshot>, replace: bool, into: Option<RunId>) -> Result<()> {
         let request = AddRequest { routines, replace, into };
         let reply: AddReply = match self.client.change(Method::POST, "routines", &request).await {
-            // What is wrong with a routine is the more useful news.
-            Err(down) if down.kind == FaultKind::DaemonDown => {
+            // What is wrong with a routine is more useful news than that loopd is down, and loopd names only the first.
+            Err(fault)
+                if fault.kind == FaultKind::DaemonDown
+                    || (fault.kind == FaultKind::BadInput && request.routines.len() > 1) =>
+            {
                 let config = load::config(&self.places)?;
                 all_or_faults(&request.routines, |snapshot| validate(snapshot, Source::Hand, &config, clock::now()))?;
-                return Err(down);
+                return Err(fault);
             }
             reply => reply?,
         };

@@ -59,6 +59,7 @@ impl Cli {
             .post_or(&format!("runs/{id}/undo"), &UndoRequest { to }, true, async |here| here.undo(id, to).await)
             .await?;
         self.print(&undone, |it| plain(&it.text));
+        undone.warnings.iter().for_each(|warning| warn(warning));
         Ok(())
     }
 

@@ -117,6 +117,8 @@ pub(super) fn leftover(segment: &Segment) -> Option<(Range<usize>, bool)> {
             "0" if is(1, UNITS) && (pieces.len() == 2 || is(2, "check checks tasks loop cycle interval intervals")) => {
                 through(1, false)
             }
+            // A nurse's "q3h".
+            "q" if is(1, "0") && is(2, UNITS) => through(2, false),
             "once" if is(1, "only") => through(1, true),
             "one" if is(1, "time off") => through(1, true),
             "for" if has_cadence && let Some(step) = (1..=4).find(|step| is(*step, UNITS)) => through(step, true),

@@ -175,6 +175,7 @@ fn what_is_half_understood_is_no_cadence() {
             "Before bed",
             "Check the nightly build",
             "Mail (30m)",
+            "Vitals q3h",
             "Daily (until 2027-03-01)",
             "Weekdays (Monday - Friday)",
             "Quiet hours (23:00-08:00)",
