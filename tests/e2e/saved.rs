@@ -102,9 +102,7 @@ fn a_folder_stands_for_the_routines_that_the_daemon_would_find_in_it() {
         }
         std::fs::remove_file(home.path(file)).unwrap();
     }
-    ["x", "y"]
-        .iter()
-        .for_each(|it| home.write(&format!("lost/{it}.toml"), &format!("shell = 'true'\ndir = 'no-{it}'")));
+    ["x", "y"].iter().for_each(|it| home.write(&format!("lost/{it}.toml"), format!("shell = 'true'\ndir = 'no-{it}'")));
     ["no-x", "no-y"].iter().for_each(|dir| assert_has(home.ctl("add lost").err, dir));
     assert_eq!(home.json("status")["routines"], json!([]));
     home.ok("add r/ r/a.toml");
