@@ -79,7 +79,7 @@ fn a_double_click_is_one_act_on_what_was_shown_and_a_reason_reaches_the_agent() 
         assert_eq!(home.runs("two")[0]["awaits"], "approval");
         assert_eq!(home.json("inbox").to_string().matches("\"text\":\"news\"").count(), 1);
 
-        browser.see(".count", "2");
+        until("the approved one to go", || browser.script("return document.getElementsByName('text').length") == 1);
         browser.fill("text", "Use teal");
         browser.click("Reject");
         browser.see("#toast", "with your reason");
