@@ -11,6 +11,10 @@ use super::pool::Posting;
 /// Running a test leaves these behind, and not every folder has a .gitignore that says so.
 pub const CACHES: [&str; 6] = [".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules"];
 
+pub fn is_a_runs_branch(name: &str) -> bool {
+    name.starts_with("loopd/")
+}
+
 /// A routine's `worktree`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct WorktreeRules {
@@ -137,6 +141,11 @@ impl Worktree {
     /// By loopd or by hand.
     pub fn is_merged(&self) -> bool {
         self.stage == Stage::Merged || (self.stage, self.settled) == (Stage::Kept, Some(Settled::MergedByHand))
+    }
+
+    /// Neither a run's, nor one that its agent made.
+    pub fn is_owners_branch(&self, name: &str) -> bool {
+        !is_a_runs_branch(name) && !self.agents_branches.iter().any(|it| it == name)
     }
 
     /// What its run's reason says when the run ends.

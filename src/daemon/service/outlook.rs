@@ -11,7 +11,8 @@ use super::Service;
 use super::branches::worktree_of;
 use crate::model::fault::{Fault, Result};
 use crate::model::id::RunId;
-use crate::model::worktree::{Settled, Worktree};
+use crate::model::proof::CommitId;
+use crate::model::worktree::{Settled, Worktree, is_a_runs_branch};
 use crate::system::git::{self, Branches, Git};
 use crate::system::os::runtime::blocking;
 
@@ -36,9 +37,10 @@ fn git_of(tree: &Worktree) -> Git {
 /// One on a worker has no branch here until it is merged.
 fn fate(tree: &Worktree, now: &Branches) -> Option<Settled> {
     let tip = now.tips.get(&tree.branch);
-    let is_owners = |name: &&String| !name.starts_with("loopd/") && !tree.agents_branches.contains(name);
-    let has_gone_on =
-        now.checked_out.as_ref().filter(is_owners).is_some_and(|name| now.tips.get(name) != Some(&tree.base));
+    let has_gone_on = now
+        .checked_out
+        .as_ref()
+        .is_some_and(|name| tree.is_owners_branch(name) && now.tips.get(name) != Some(&tree.base));
     let git = git_of(tree);
     let is_in = |tip: &String| -> Result<bool> {
         Ok(git::is_merged(&git, tree, tip)? || (has_gone_on && git::is_absorbed(&git, tree, tip)?))
@@ -94,6 +96,14 @@ impl Service {
         .await
     }
 
+    pub(super) async fn holders_of_undone(&self, id: RunId, undone: CommitId) -> Result<Vec<String>> {
+        let places = Arc::clone(&self.places);
+        blocking(move || {
+            worktree_of(&places, id).and_then(|tree| git::holders_of_undone(&git_of(&tree), &tree, &undone))
+        })
+        .await
+    }
+
     /// For one who was shown a target, and has agreed to that.
     pub async fn refuse_other_target(&self, id: RunId, shown: &str) -> Result<()> {
         match self.outlook(id).await?.into {
@@ -113,6 +123,6 @@ impl Service {
 
 /// Other runs' branches come and go all night, and merge nothing.
 fn has_moved(before: &Branches, now: &Branches, own: &str) -> bool {
-    let counts = |(name, _): &(&String, &String)| *name == own || !name.starts_with("loopd/");
+    let counts = |(name, _): &(&String, &String)| *name == own || !is_a_runs_branch(name);
     before.checked_out != now.checked_out || !before.tips.iter().filter(counts).eq(now.tips.iter().filter(counts))
 }

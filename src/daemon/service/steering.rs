@@ -1,13 +1,11 @@
 //! Holding a run to work in its folder, `undo`, and letting it go on.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Service;
-use super::branches::worktree_of;
 use crate::daemon::command::{Command, Receipt};
 use crate::daemon::report::pass_of;
 use crate::daemon::run::pools;
@@ -20,8 +18,7 @@ use crate::model::run::{Run, RunState};
 use crate::model::steering::{Held, Steer};
 use crate::model::worktree::{Stage, Worktree};
 use crate::rules::policy::steering::{Position, end_of, position_after, step_back};
-use crate::system::git::{self, Bounds, Git, Turn};
-use crate::system::os::runtime::blocking;
+use crate::system::git::{self, Bounds, Turn};
 
 const POLL: Duration = Duration::from_millis(20);
 /// Longer than a keeper, or a worker, takes to give up on a process.
@@ -89,19 +86,10 @@ impl Service {
             _ => "it goes on from there".to_owned(),
         };
         let text = format!("run {id} is back at {}, and {next}; what was undone is the commit {undone}", end_of(to));
-        let warnings = self.holders_of(id, undone.clone()).await.unwrap_or_default().into_iter().map(|branch| {
+        let warnings = self.holders_of_undone(id, undone.clone()).await.unwrap_or_default().into_iter().map(|branch| {
             format!("{branch} keeps what was merged into it of the undone work; `git revert` takes that back")
         });
         Ok(Undone { run: id, to, undone, text, warnings: warnings.collect() })
-    }
-
-    async fn holders_of(&self, id: RunId, undone: CommitId) -> Result<Vec<String>> {
-        let places = Arc::clone(&self.places);
-        blocking(move || {
-            let tree = worktree_of(&places, id)?;
-            git::holders_of_undone(&Git::reading(tree.checkout(), tree.path.clone()), &tree, &undone)
-        })
-        .await
     }
 
     async fn undoable(&self, run: &Run, to: Option<u32>) -> Result<u32> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Git, Trail};
 use crate::model::fault::Result;
-use crate::model::worktree::Worktree;
+use crate::model::worktree::{Worktree, is_a_runs_branch};
 
 /// What the run has changed so far, committed or not, with `options` for `git diff`.
 pub fn diff(git: &Git, tree: &Worktree, options: &[&str]) -> Result<Vec<u8>> {
@@ -19,12 +19,12 @@ pub fn diff(git: &Git, tree: &Worktree, options: &[&str]) -> Result<Vec<u8>> {
 /// The local branches, other than loopd's, that hold all of `tip`.
 pub(super) fn holders(git: &Git, tip: &str) -> Result<Vec<String>> {
     let names = git.run(&["for-each-ref", "--format=%(refname:lstrip=2)", "--contains", tip, "refs/heads"])?;
-    Ok(names.lines().filter(|name| !name.starts_with("loopd/")).map(str::to_owned).collect())
+    Ok(names.lines().filter(|name| !is_a_runs_branch(name)).map(str::to_owned).collect())
 }
 
 /// Those of them that the agent did not make.
 pub(super) fn owners_holders(git: &Git, tree: &Worktree, tip: &str) -> Result<Vec<String>> {
-    Ok(holders(git, tip)?.into_iter().filter(|name| !tree.agents_branches.contains(name)).collect())
+    Ok(holders(git, tip)?.into_iter().filter(|name| tree.is_owners_branch(name)).collect())
 }
 
 /// Whether a branch of the owner's holds all of it.
